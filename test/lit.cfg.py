@@ -1,7 +1,8 @@
 """Sets up the test suite. Run it with `./dev test [PATH...]`.
 
 A test is a .kiln, .kir or .test file with RUN lines, or a cmocka program named *_test.c. Folders
-named Inputs hold no tests. The IR is verified after every pass. Vulkan means the newest lavapipe
+named Inputs hold no tests, and test/slow runs only when it is named.
+The IR is verified after every pass. Vulkan means the newest lavapipe
 installed, under the validation layer, whose first message stops the program with SIGTRAP.
 
 Substitutions:
@@ -32,7 +33,7 @@ from kiln_format import KilnFormat  # noqa: E402
 config.name = "Kiln"
 config.test_format = KilnFormat(build / "test/unit")
 config.suffixes = [".kiln", ".kir", ".test", ".c"]
-config.excludes = ["Inputs", "cases.kiln"]
+config.excludes = ["Inputs", "cases.kiln", "slow"]
 config.test_source_root = str(root / "test")
 config.test_exec_root = str(build / "test")
 
