@@ -39,3 +39,4 @@ foreach(folder support ir frontend passes runtime backends/llvm backends/spirv t
     add_subdirectory(${folder})
   endif()
 endforeach()
+include(cmake/Bundled.cmake)

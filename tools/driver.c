@@ -5,6 +5,7 @@
 #include "ir/print.h"
 #include "ir/verify.h"
 #include "runtime/vulkan/shader_abi.h"
+#include "tools/bundled.h"
 #include "tools/common/errors.h"
 #include <errno.h>
 #include <stdlib.h>
@@ -65,6 +66,7 @@ static bool load_kernels(Driver *driver, Wanted wanted) {
   if (options->command->id == COMMAND_OPT && !(suffix && !strcmp(suffix, ".kiln")))
     return load_ir(driver, wanted);
   SpecRequest request = {.path = options->file, .kernel = options->kernel, .wanted = wanted};
+  request.library = bundled_path(driver->arena, "library");
   FOR_EACH (define, options->defines) {
     PUSH(driver->arena, request.defines, (Define){define->name, define->value});
   }

@@ -1,0 +1,16 @@
+// Guesses which known name a mistyped one was meant to be.
+#ifndef KILN_SUPPORT_SPELLING_H
+#define KILN_SUPPORT_SPELLING_H
+
+// Start one as `Spelling spelling = {.typed = word};`, and offer it each known name.
+typedef struct {
+  const char *typed;
+  const char *meant; // the nearest name so far, the first of equals; NULL while none is near
+  int distance;
+} Spelling;
+
+// Keeps the pointer. A name is near if about a third of it or less was mistyped, or if what was
+// typed is its start.
+void offer_spelling(Spelling *spelling, const char *name);
+
+#endif
