@@ -59,6 +59,7 @@ size_t machine_bytes(void) {
 
 bool allocate_array(Array *array) {
   array->data = NULL;
+  array->borrowed = false;
   if (shape_count(array->shape) >= 0 && array_bytes(array) < machine_bytes())
     array->data = aligned_alloc(CACHE_LINE, (array_bytes(array) / CACHE_LINE + 1) * CACHE_LINE);
   if (!array->data)
@@ -75,7 +76,7 @@ bool copy_array(const Array *from, Array *to) {
 }
 
 void free_array(Array *array) {
-  free(array->data);
+  if (!array->borrowed) free(array->data);
   array->data = NULL;
 }
 

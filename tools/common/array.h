@@ -15,7 +15,8 @@ typedef struct {
   const char *name;
   DLDataType type;
   Shape shape;
-  void *data; // NULL until allocated
+  void *data;    // NULL until allocated
+  bool borrowed; // the data belongs to something else, such as a mapped file
 } Array;
 
 typedef struct {

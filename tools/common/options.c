@@ -69,6 +69,8 @@ static const Option OPTIONS[] = {
      "the target's adapter with this number (default: its best)", .least = 1, .most = 1024},
     {"threads", "N", FIELD(COUNT, threads), LAUNCHING | COMMAND_COMPILE | COMMAND_EXPLAIN,
      "CPU threads of a launch (default: all); no effect on the code", .least = 1, .most = 1024},
+    {"weights", "FILE", FIELD(WORDS, weights), LAUNCHING,
+     .help = "take inputs by name from this safetensors file; may repeat"},
     {"random", NULL, FIELD(FLAG, random), LAUNCHING, .help = "fill the inputs that are not given"},
     {"seed", "N", FIELD(COUNT, seed), LAUNCHING, "the seed for --random (default 0)",
      .most = INT64_MAX},

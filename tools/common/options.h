@@ -42,6 +42,8 @@ typedef struct {
 struct Options {
   const Command *command;
   const char *file;
+  Words weights;
+  const struct TensorFile *model_weights; // an ONNX model's own, once the driver has read it
   Settings arguments, defines;
   Words targets, gpus;
   const char *kernel, *cpu, *output, *emit, *out, *expect, *passes, *through;

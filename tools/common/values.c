@@ -43,7 +43,13 @@ void restore_inout(const Values *values, int param, Array *into) {
 static int find_param(const KilnKernel *kernel, const char *name) {
   for (int n = 0; n < kernel->param_count; n++)
     if (!strcmp(kernel->params[n].name, name)) return n;
-  return UNKNOWN;
+  int alike = UNKNOWN;
+  for (int n = 0; n < kernel->param_count; n++) {
+    if (!are_alike(kernel->params[n].name, name)) continue;
+    if (alike != UNKNOWN) return UNKNOWN;
+    alike = n;
+  }
+  return alike;
 }
 
 static int find_size(const KilnKernel *kernel, const char *name) {
@@ -150,6 +156,29 @@ static bool read_defines(const Binder *binder) {
     if (define == find_setting(defines, define->name) && !read_define(binder, define)) return false;
   }
   return true;
+}
+
+// Arguments and `-D` come first, and the files give what those leave.
+static bool read_weights(const Binder *binder) {
+  Words files = binder->options->weights;
+  if (!open_weights(binder->arena, binder->options, &binder->values->weights)) return false;
+  bool used = !files.count;
+  for (int n = 0; n < binder->kernel->param_count; n++) {
+    const KilnParamDef *def = &binder->kernel->params[n];
+    Array *array = &binder->values->arrays[n];
+    const char *path = NULL;
+    used |= array->data && !binder->options->random;
+    if (array->data || def->role == KILN_ABI_RESULT) continue;
+    if (!take_weight(&binder->values->weights, array, &path)) return false;
+    if (!path) continue;
+    used = true;
+    binder->known_axes[n] = array->shape.rank;
+    if (array->shape.rank != def->rank)
+      return fail_in(path, "'%s' is %s, but its tensor here has shape %s", def->name,
+                     spell_declaration(binder->arena, def), spell_shape(array->shape).text);
+  }
+  return used || fail_in(files.items[0], "no tensor here is named like an input of kernel '%s'",
+                         binder->kernel->name);
 }
 
 static bool check_all_given(const Binder *binder) {
@@ -282,9 +311,9 @@ bool make_values(Arena *arena, const ValueRequest *request, const Options *optio
         (Array){.name = kernel->params[n].name, .type = param_type(&kernel->params[n])};
   Binder binder = {arena, request, options, kernel, values, NEW(arena, int, kernel->param_count)};
   // Extents may use scalars, so those are made before the shapes are known.
-  return read_arguments(&binder) && read_defines(&binder) && check_all_given(&binder) &&
-         bind_sizes(&binder) && complete_all(&binder, true) && settle_shapes(&binder) &&
-         check_room(values) && complete_all(&binder, false);
+  return read_arguments(&binder) && read_defines(&binder) && read_weights(&binder) &&
+         check_all_given(&binder) && bind_sizes(&binder) && complete_all(&binder, true) &&
+         settle_shapes(&binder) && check_room(values) && complete_all(&binder, false);
 }
 
 void free_values(Values *values) {
@@ -292,4 +321,5 @@ void free_values(Values *values) {
     free_array(&values->arrays[n]);
     free_array(&values->starts[n]);
   }
+  close_weights(&values->weights);
 }

@@ -6,12 +6,14 @@
 #include "runtime/abi.h"
 #include "tools/common/array.h"
 #include "tools/common/options.h"
+#include "tools/common/weights.h"
 
 typedef struct {
   const KilnKernel *kernel; // only its signature is used
   int64_t *sizes;
-  Array *arrays; // one for each parameter; a scalar has rank 0
-  Array *starts; // copies of the inouts that were given, if a check or a benchmark needs them
+  Array *arrays;   // one for each parameter; a scalar has rank 0
+  Array *starts;   // copies of the inouts that were given, if a check or a benchmark needs them
+  Weights weights; // the files that some of the arrays lie in
 } Values;
 
 // Stores the extents of every tensor parameter, one after another, for the sizes and the scalars.
