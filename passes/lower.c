@@ -267,6 +267,7 @@ static Node *lower_routine(Compilation *c, Node *program, const char *name) {
 
 bool lower(Compilation *c) {
   Kernel *kernel = c->kernel;
+  if (!accept_evidence(c)) return false;
   kernel->body = lower_routine(c, kernel->body, "launch");
   kernel->shapes = lower_routine(c, NULL, "shapes");
   if (kernel->prepare) kernel->prepare = lower_routine(c, kernel->prepare, "prepare");

@@ -4,6 +4,7 @@
 
 #include "ir/kernel.h"
 #include "ir/target.h"
+#include "passes/promotion.h"
 
 // What became of the edge from a tensor to a statement that reads it.
 typedef struct {
@@ -50,6 +51,12 @@ typedef struct {
   Diags *diags;
   bool verify; // after every pass
   FILE *trace; // if not NULL, gets the IR and the time taken after every pass
+  RouteRequest asked;
+  const Kernel *source; // the kernel before any pass, which `promote` makes other forms from
+
+  Route route;         // the form that the passes are making; after `promote`, the route taken
+  Promotion promotion; // set by `promote`, and so known to every pass of a promoted form
+  RouteChoice choice;
 
   const struct Judge *judge; // NULL for the static cost model
   Report report;
@@ -69,5 +76,12 @@ const Pass *find_pass(const char *name);
 bool run_pass(Compilation *c, const Pass *pass);
 // Takes an INDEX kernel to the LANE level, with only MACHINE ops left.
 bool run_pipeline(Compilation *c);
+
+// Sets `promotion` for a TILE kernel, as `promote` does.
+void gather_evidence(Compilation *c);
+// Reports evidence that is incomplete.
+bool accept_evidence(Compilation *c);
+// The trips that a price should assume of a loop whose bounds do not tell.
+double assumed_trips(const Compilation *c);
 
 #endif

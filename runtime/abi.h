@@ -12,6 +12,7 @@ enum { KILN_ABI_VERSION = 1 };
 #define KILN_ABI_MAX_SIZE ((int64_t)1 << 48)
 
 enum { KILN_ABI_CPU, KILN_ABI_VULKAN, KILN_ABI_CUDA };
+enum { KILN_ABI_DISPATCH, KILN_ABI_INTERPRETER, KILN_ABI_FUSED };
 enum { KILN_ABI_SCALAR, KILN_ABI_INPUT, KILN_ABI_RESIDENT, KILN_ABI_INOUT, KILN_ABI_RESULT };
 
 // Device memory that a plan asks for. A pool keeps its address and contents until it has to grow.
@@ -75,7 +76,7 @@ typedef struct {
   int32_t backend;
   int32_t stage_count;
   int32_t site_count;
-  int32_t reserved;
+  int32_t route;
   const char *processor; // "x86-64-v3", "sm_80"
   const char *features;  // what a CPU must have, by LLVM's names: "avx2,fma"
   const void *code;      // on CUDA, the PTX of all stages, ending in NUL
@@ -84,6 +85,7 @@ typedef struct {
   KilnPlan *launch;
   const KilnStageDef *stages;
   const KilnSiteDef *sites;
+  const char *promotion; // the evidence for the route, as JSON; empty if there is none
 } KilnVariantDef;
 
 typedef struct {

@@ -11,6 +11,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+_Static_assert((int)ROUTE_INTERPRETER == KILN_ABI_INTERPRETER && (int)ROUTE_FUSED == KILN_ABI_FUSED,
+               "routes are stored as they are");
+
 enum { MAX_IR_BYTES = 64 << 20 };
 
 // ---- Loading ----
@@ -76,7 +79,9 @@ static bool load_kernels(Driver *driver, Wanted wanted) {
 bool with_kernels(Arena *arena, const Options *options, Wanted wanted,
                   bool (*work)(Driver *driver)) {
   Driver driver = {.arena = arena, .options = options, .diags = {.out = stderr}};
-  bool ok = load_kernels(&driver, wanted) && work(&driver);
+  bool ok = load_kernels(&driver, wanted) &&
+            read_route_options(arena, options, driver.spec.kernels, &driver.routes) &&
+            work(&driver);
   arena_free(&driver.ir.arena);
   return ok;
 }
@@ -137,9 +142,11 @@ Compilation start_compilation(Driver *driver, const Kernel *kernel, const Target
   const char *verify = getenv("KILN_VERIFY");
   return (Compilation){.kernel = arena_copy(driver->arena, kernel, sizeof *kernel),
                        .target = target,
+                       .asked = request_for(&driver->routes, kernel),
+                       .source = kernel,
                        .diags = &driver->diags,
                        .verify = driver->options->verify || (verify && !strcmp(verify, "1")),
-                       .trace = driver->options->trace ? stderr : NULL};
+                       .trace = driver->options->trace_passes ? stderr : NULL};
 }
 
 static bool is_refused(const Kernel *kernel, const Target *target) {
@@ -177,7 +184,9 @@ static bool add_variants(Driver *driver, const Kernel *kernel, const Target *tar
                          Variants *variants) {
   Compilation compilation = start_compilation(driver, kernel, target);
   if (!finish_compilation(&compilation)) return false;
-  Variant variant = {.target = target, .kernel = compilation.kernel};
+  Variant variant = {.target = target, .kernel = compilation.kernel, .route = compilation.route};
+  if (compilation.choice.reason)
+    variant.promotion = promotion_text(driver->arena, &compilation.promotion);
   int32_t needs = 0;
   if (target->backend == BACKEND_VULKAN)
     variant.stages = compile_shaders(driver->arena, compilation.kernel, &needs);

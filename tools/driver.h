@@ -7,6 +7,7 @@
 #include "frontend/frontend.h"
 #include "passes/passes.h"
 #include "tools/common/options.h"
+#include "tools/routes.h"
 
 typedef struct {
   Arena *arena;
@@ -14,6 +15,7 @@ typedef struct {
   Diags diags;
   Ir ir;
   Spec spec;
+  RouteOptions routes;
 } Driver;
 
 typedef LIST(Target) Targets;

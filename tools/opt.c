@@ -34,6 +34,8 @@ static bool read_pass_list(Arena *arena, const char *list, Passes *passes) {
 
 static bool apply(Compilation *compilation, const Pass *pass) {
   const Kernel *kernel = compilation->kernel;
+  if (kernel->level == LEVEL_TILE && !compilation->choice.counted_from)
+    gather_evidence(compilation); // for a `lower` with no `promote` before it
   if (pass->level == kernel->level) return run_pass(compilation, pass);
   return fail_with("pass '%s' takes %s IR, but kernel '%s' is at the %s level", pass->name,
                    level_name(pass->level), kernel->name, level_name(kernel->level));

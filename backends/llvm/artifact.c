@@ -29,7 +29,7 @@ static Program number_program(Arena *arena, const Variant *variant) {
 }
 
 static BuiltVariant begin_variant(Arena *arena, const Variant *variant) {
-  BuiltVariant built = {.program = number_program(arena, variant)};
+  BuiltVariant built = {.program = number_program(arena, variant), .source = variant};
   built.stages = NEW(arena, BuiltStage, built.program.stages.count);
   for (int n = 0; n < built.program.stages.count; n++)
     built.stages[n].name = arena_printf(arena, "%s_stage%d", variant->kernel->name, n);

@@ -25,6 +25,8 @@ typedef struct {
   const Target *target;
   const Kernel *kernel;    // at the LANE level, with only MACHINE ops
   const StageCode *stages; // for Vulkan, in the order of stages_of; else NULL
+  int32_t route;           // as in KilnVariantDef, like the next
+  const char *promotion;
 } Variant;
 
 // One kernel for one or more targets, best first. The first gives the signature and `shapes`.

@@ -143,7 +143,7 @@ static Value variant_record(Unit *unit, const BuiltVariant *variant) {
       INTEGER(backend, backends[program->target->backend]),
       INTEGER(stage_count, program->stages.count),
       INTEGER(site_count, program->sites.count),
-      INTEGER(reserved, 0),
+      INTEGER(route, variant->source->route),
       TEXT(processor, program->target->processor),
       TEXT(features, required_features(unit->arena, program->target)),
       POINTER(code, blob(unit, ptx)),
@@ -152,6 +152,7 @@ static Value variant_record(Unit *unit, const BuiltVariant *variant) {
       POINTER(launch, variant->launch),
       POINTER(stages, array(unit, "stages", stages, program->stages.count)),
       POINTER(sites, array(unit, "sites", sites, program->sites.count)),
+      TEXT(promotion, variant->source->promotion),
   };
   return RECORD(fields);
 }

@@ -17,6 +17,7 @@ typedef struct {
   Value prepare, launch;
   BuiltStage *stages;
   LlvmBytes ptx;
+  const Variant *source;
 } BuiltVariant;
 
 // Adds a private KilnKernel and all that it points to. The first variant gives the signature.

@@ -47,8 +47,10 @@ struct Options {
   Settings arguments, defines;
   Words targets, gpus;
   const char *kernel, *cpu, *output, *emit, *out, *expect, *passes, *through;
+  const char *route, *profile, *promotion, *save_profile, *trace;
+  int64_t hot_opcode_threshold, hot_window_threshold, queue_len_threshold;
   int64_t threads, adapter, seed, repeat;
-  bool json, random, check, bench, devices, trace, verify, help, version;
+  bool json, random, check, bench, devices, trace_passes, verify, help, version;
 };
 
 // Parses the words after argv[0], runs the command, and gives the exit status.

@@ -1,0 +1,205 @@
+// Chooses the route. The kernel arrives scheduled for `dispatch`, which gives the counts for the
+// evidence and the price to beat. Any other route's form is made by taking the source through the
+// earlier passes again with `route` set, so those passes are all that tells the forms apart.
+#include "passes/judge.h"
+#include "passes/pipeline.h"
+#include "passes/statements.h"
+#include <math.h>
+#include <string.h>
+
+// What one run of a host statement launches. Loops within loops can outgrow any integer.
+typedef struct {
+  double queue_len, hot_opcode, hot_window, ns;
+  bool is_guessed;
+} Tally;
+
+typedef struct {
+  Ir *ir;
+  Map stages; // their reports, by the hash of a name
+  double unknown_trips;
+} Counter;
+
+static uint64_t key_of(const char *name) { return hash_text(0, name, strlen(name)); }
+
+// Whether the value follows from constants and the counters of loops over constants.
+static bool is_known(Arena *arena, Node *value) {
+  Nodes nodes = all_nodes(arena, value);
+  FOR_EACH (node, nodes)
+    if ((*node)->op == OP_SIZE || (*node)->op == OP_SCALAR || (*node)->op == OP_TENSOR)
+      return false;
+  return true;
+}
+
+// Negative if they are unknown. A loop whose bounds follow an outer counter has its mean.
+static double trips_of(Ir *ir, const Node *loop) {
+  if (loop->op != OP_FOR) return -1;
+  Node *span = minus(ir, hi_of(loop->args[0]), lo_of(loop->args[0]));
+  if (!is_known(&ir->arena, span)) return -1;
+  if (is_const(span)) return fmax((double)span->imm, 0);
+  Node *last = span;
+  for (int n = 0; n < span->free_count; n++) // the judge's mean of an index counts its end too
+    last = replace(ir, last, span->free[n], plus_imm(ir, span->free[n], -1));
+  return fmax((guess_value(span) + guess_value(last)) / 2, 0);
+}
+
+static Tally tally(const Counter *counter, Node *node);
+
+// Only one arm of an `if` runs, and it is taken to be the larger.
+static Tally tally_parts(const Counter *counter, Node *node) {
+  Tally all = {0};
+  FOR_ARGS (part, node, 0) {
+    Tally one = tally(counter, *part);
+    bool is_choice = node->op == OP_IF;
+    all = (Tally){is_choice ? fmax(all.queue_len, one.queue_len) : all.queue_len + one.queue_len,
+                  fmax(all.hot_opcode, one.hot_opcode), fmax(all.hot_window, one.hot_window),
+                  is_choice ? fmax(all.ns, one.ns) : all.ns + one.ns,
+                  all.is_guessed || one.is_guessed};
+  }
+  return all;
+}
+
+static Tally tally_loop(const Counter *counter, Node *loop) {
+  Tally body = tally_parts(counter, loop);
+  if (!body.queue_len) return body;
+  double known = trips_of(counter->ir, loop), trips = known < 0 ? counter->unknown_trips : known;
+  return (Tally){trips * body.queue_len, trips * body.hot_opcode, trips * fmax(body.hot_window, 1),
+                 trips * body.ns, known < 0 || (body.is_guessed && known > 0)};
+}
+
+// Of a stage's versions, only the usual one counts.
+static Tally tally(const Counter *counter, Node *node) {
+  if (node->op == OP_FOR || node->op == OP_WHILE) return tally_loop(counter, node);
+  if (node->op == OP_BLOCK || node->op == OP_IF) return tally_parts(counter, node);
+  if (node->op != OP_STAGE) return (Tally){0};
+  const StageReport *stage = node->name ? map_get(&counter->stages, key_of(node->name)) : NULL;
+  if (stage && !stage->is_usual) return (Tally){0};
+  return (Tally){.queue_len = 1, .hot_opcode = 1, .ns = stage ? stage->cost.ns : 0};
+}
+
+static Tally tally_kernel(const Compilation *c, double unknown_trips) {
+  Arena scratch = {0};
+  Counter counter = {c->kernel->ir, {.arena = &scratch}, unknown_trips};
+  FOR_EACH (stage, c->report.stages) map_put(&counter.stages, key_of(stage->name), stage);
+  Tally all = tally(&counter, c->kernel->body);
+  arena_free(&scratch);
+  return all;
+}
+
+static int64_t at_least(double count, int64_t floor) {
+  int64_t whole = llround(fmin(count, 0x1p62));
+  return whole > floor ? whole : floor;
+}
+
+static Counts counts_of(Tally all, Counts floor) {
+  return (Counts){at_least(all.queue_len, floor.queue_len),
+                  at_least(all.hot_opcode, floor.hot_opcode),
+                  at_least(all.hot_window, floor.hot_window)};
+}
+
+// A ring kernel's launch is all the messages that it answers, which only a profile can tell.
+static Counts count_launch(Compilation *c) {
+  Tally all = tally_kernel(c, GUESSED_TRIPS);
+  if (c->asked.profile && (all.is_guessed || c->kernel->meta.ring)) {
+    c->choice.counted_from = "profile";
+    return counts_of(tally_kernel(c, 0), *c->asked.profile);
+  }
+  c->choice.counted_from = all.is_guessed ? "guess" : "trip counts";
+  return counts_of(all, (Counts){0});
+}
+
+static int64_t or_default(int64_t given, int64_t usual) { return given ? given : usual; }
+
+void gather_evidence(Compilation *c) {
+  Counts given = c->asked.thresholds;
+  Counts thresholds = {or_default(given.queue_len, QUEUE_LEN_THRESHOLD),
+                       or_default(given.hot_opcode, HOT_OPCODE_THRESHOLD),
+                       or_default(given.hot_window, HOT_WINDOW_THRESHOLD)};
+  c->choice.counted_from = "given";
+  c->promotion =
+      c->asked.evidence ? *c->asked.evidence : weigh_promotion(count_launch(c), thresholds);
+}
+
+double assumed_trips(const Compilation *c) {
+  return c->asked.profile ? (double)c->asked.profile->hot_window : GUESSED_TRIPS;
+}
+
+// The interpreter waits at each descriptor for about as long as a replayed launch takes, and has a
+// launch of its own besides.
+static double price_form(const Compilation *form, Route route) {
+  double stages = tally_kernel(form, assumed_trips(form)).ns;
+  return route == ROUTE_INTERPRETER ? stages + price(form, (Work){.launches = 1}).ns : stages;
+}
+
+// A stage that is one opcode among others cannot start early, and cannot own the copy unit's
+// signals, as the widest matrix unit's loops do.
+static const Target *target_for(Compilation *c, Route route) {
+  if (route != ROUTE_INTERPRETER) return c->target;
+  Target *target = arena_copy(&c->kernel->ir->arena, c->target, sizeof *target);
+  target->overlaps_launches = false;
+  if (target->matrix_unit == MATRIX_WIDE) target->matrix_unit = MATRIX_WARP;
+  return target;
+}
+
+static bool make_form(Compilation *c, Route route, Compilation *form) {
+  *form = *c;
+  form->route = route;
+  form->target = target_for(c, route);
+  form->kernel = arena_copy(&c->kernel->ir->arena, c->source, sizeof *c->source);
+  form->report = (Report){0};
+  int count;
+  for (const Pass *pass = all_passes(&count); pass->run != promote; pass++)
+    if (pass->level >= form->kernel->level && !run_pass(form, pass)) return false;
+  return true;
+}
+
+static bool take(Compilation *c, Compilation *form, const char *reason) {
+  *c->kernel = *form->kernel;
+  form->kernel = c->kernel;
+  form->choice = c->choice;
+  form->choice.reason = reason;
+  *c = *form;
+  return true;
+}
+
+static bool stay(Compilation *c, const char *reason) {
+  c->choice.reason = reason;
+  return false;
+}
+
+static bool force_route(Compilation *c) {
+  static const char reason[] = "it was asked for";
+  Compilation form;
+  if (c->asked.route == ROUTE_DISPATCH) return stay(c, reason);
+  if (!make_form(c, c->asked.route, &form)) return false;
+  c->choice.promoted_ns = price_form(&form, form.route);
+  return take(c, &form, reason);
+}
+
+static bool choose_route(Compilation *c) {
+  Route route = is_promoted(&c->promotion) ? ROUTE_FUSED : ROUTE_INTERPRETER;
+  Compilation form = *c;
+  if (c->target->backend == BACKEND_VULKAN && !c->asked.is_certified)
+    return stay(c, "a Vulkan megakernel needs a certificate for its device");
+  if (route == ROUTE_FUSED && !make_form(c, route, &form)) return false;
+  c->choice.promoted_ns = price_form(&form, route);
+  if (c->choice.promoted_ns >= c->choice.dispatch_ns)
+    return stay(c, route == ROUTE_FUSED ? "the fused form is no cheaper"
+                                        : "nothing is hot, and the interpreter is no cheaper");
+  if (form.route != route && !make_form(c, route, &form)) return false;
+  return take(c, &form, "it is cheaper than dispatch");
+}
+
+bool promote(Compilation *c) {
+  gather_evidence(c);
+  c->choice.dispatch_ns = price_form(c, ROUTE_DISPATCH);
+  return c->asked.is_forced ? force_route(c) : choose_route(c);
+}
+
+bool accept_evidence(Compilation *c) {
+  const char *flaw = flaw_in_promotion(&c->promotion);
+  if (flaw)
+    diag_error(c->diags, c->kernel->loc,
+               "cannot lower kernel '%s': its promotion evidence is incomplete: %s",
+               c->kernel->name, flaw);
+  return !flaw;
+}
