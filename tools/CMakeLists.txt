@@ -1,6 +1,7 @@
 add_subdirectory(common)
 
 kiln_folder_library(tools kiln_tools_common kiln_frontend kiln_passes kiln_llvm kiln_spirv)
+include(store/store.cmake)
 
 add_executable(kiln main/kiln.c)
 target_link_libraries(kiln PRIVATE kiln_tools)

@@ -8,7 +8,6 @@
 #include "tools/header.h"
 #include <spawn.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -17,12 +16,6 @@ typedef struct {
   Artifact artifact;
   Outputs outputs;
 } Emission;
-
-static bool is_same_file(const char *a, const char *b) {
-  struct stat first, second;
-  return !stat(a, &first) && !stat(b, &second) && S_ISREG(first.st_mode) &&
-         first.st_dev == second.st_dev && first.st_ino == second.st_ino;
-}
 
 static Output *open_product(Emission *emission, const char *path) {
   bool is_source = is_same_file(path, emission->driver->options->file);

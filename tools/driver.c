@@ -73,6 +73,7 @@ static bool load_kernels(Driver *driver, Wanted wanted) {
   FOR_EACH (define, options->defines) {
     PUSH(driver->arena, request.defines, (Define){define->name, define->value});
   }
+  driver->request = request;
   return load_spec(&driver->ir, &request, &driver->diags, &driver->spec);
 }
 

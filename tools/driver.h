@@ -14,6 +14,7 @@ typedef struct {
   const Options *options;
   Diags diags;
   Ir ir;
+  SpecRequest request; // that loaded the spec
   Spec spec;
   RouteOptions routes;
 } Driver;

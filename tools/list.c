@@ -102,8 +102,16 @@ static json_t *entry_json(Arena *arena, const Kernel *kernel) {
   return entry;
 }
 
+static bool is_wanted(const Options *options, const Meta *meta) {
+  return (!options->domain || !strcmp(options->domain, meta->domain)) &&
+         (!options->mode || !strcmp(options->mode, mode_of(meta)));
+}
+
 static bool list_kernels(Driver *driver) {
-  Kernels kernels = driver->spec.kernels;
+  Kernels kernels = {0};
+  FOR_EACH (kernel, driver->spec.kernels) {
+    if (is_wanted(driver->options, &(*kernel)->meta)) PUSH(driver->arena, kernels, *kernel);
+  }
   if (!driver->options->json) {
     FOR_EACH (kernel, kernels) print_entry(driver->arena, *kernel);
     return true;

@@ -115,6 +115,20 @@ static LlvmBytes compile_host(Arena *arena, const Artifact *artifact, LlvmOutput
   return bytes;
 }
 
+LlvmBytes llvm_emitted_source(Arena *arena, const Variant *variant) {
+  Backend backend = variant->target->backend;
+  Unit unit = open_unit(arena, backend == BACKEND_CUDA ? variant->target : NULL);
+  LLVMContextSetDiscardValueNames(unit.context, true);
+  BuiltVariant built = begin_variant(arena, variant);
+  if (backend == BACKEND_CPU) add_cpu_stages(&unit, &built);
+  if (backend == BACKEND_CUDA) add_gpu_stages(&unit, &built);
+  add_plan(&unit, &built.program, variant->kernel->prepare, "prepare");
+  add_plan(&unit, &built.program, variant->kernel->body, "launch");
+  LlvmBytes text = print_unit(&unit);
+  close_unit(&unit);
+  return text;
+}
+
 // Each kernel's first CUDA variant.
 static Variants cuda_variants(Arena *arena, const Artifact *artifact) {
   Variants found = {0};

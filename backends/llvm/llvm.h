@@ -27,6 +27,7 @@ typedef struct {
   const StageCode *stages; // for Vulkan, in the order of stages_of; else NULL
   int32_t route;           // as in KilnVariantDef, like the next
   const char *promotion;
+  const char *schedule; // the choices that differ from the default, and the route; NULL for none
 } Variant;
 
 // One kernel for one or more targets, best first. The first gives the signature and `shapes`.
@@ -52,6 +53,10 @@ typedef struct {
 // Compiles the artifact into the arena. Returns false after reporting an error.
 bool llvm_emit(Arena *arena, const Artifact *artifact, LlvmOutput output, Diags *diags,
                LlvmBytes *out);
+
+// The LLVM IR that is emitted for a variant's plans and for any CPU or CUDA stages, before it is
+// optimised. It has no name from the spec but the kernel's.
+LlvmBytes llvm_emitted_source(Arena *arena, const Variant *variant);
 
 typedef struct LlvmJit LlvmJit;
 

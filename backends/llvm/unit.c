@@ -73,14 +73,16 @@ static LlvmBytes keep_bytes(Arena *arena, const char *data, size_t size) {
   return (LlvmBytes){memcpy(arena_alloc(arena, size + 1), data, size), size};
 }
 
+LlvmBytes print_unit(Unit *unit) {
+  char *text = LLVMPrintModuleToString(unit->module);
+  LlvmBytes bytes = keep_bytes(unit->arena, text, strlen(text));
+  LLVMDisposeMessage(text);
+  return bytes;
+}
+
 LlvmBytes compile_unit(Unit *unit, LlvmOutput output) {
   optimise(unit);
-  if (output == LLVM_TEXT) {
-    char *text = LLVMPrintModuleToString(unit->module);
-    LlvmBytes bytes = keep_bytes(unit->arena, text, strlen(text));
-    LLVMDisposeMessage(text);
-    return bytes;
-  }
+  if (output == LLVM_TEXT) return print_unit(unit);
 
   LLVMCodeGenFileType type = output == LLVM_OBJECT ? LLVMObjectFile : LLVMAssemblyFile;
   LLVMMemoryBufferRef buffer;

@@ -24,6 +24,7 @@ typedef struct {
 Unit open_unit(Arena *arena, const Target *gpu);
 // Optimises the module, and gives it in that form. Assembly for a GPU is PTX.
 LlvmBytes compile_unit(Unit *unit, LlvmOutput output);
+LlvmBytes print_unit(Unit *unit); // as it stands
 void close_unit(Unit *unit);
 
 // `feature` is LLVM's name, without a sign.

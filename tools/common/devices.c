@@ -2,11 +2,16 @@
 
 #include "tools/common/errors.h"
 
-KilnContext *open_context(KilnBackend backend, const Options *options) {
+KilnOptions context_options(KilnBackend backend, const Options *options) {
   KilnOptions settings = KILN_OPTIONS_INIT;
   settings.backend = backend;
   settings.adapter = (int32_t)options->adapter;
   settings.threads = (int32_t)options->threads;
+  return settings;
+}
+
+KilnContext *open_context(KilnBackend backend, const Options *options) {
+  KilnOptions settings = context_options(backend, options);
   KilnContext *context;
   if (kiln_context_create(&settings, &context) == KILN_OK) return context;
   fail_with("%s", kiln_context_message(context));

@@ -5,6 +5,7 @@
 #include "tools/common/json.h"
 #include "tools/common/options.h"
 
+KilnOptions context_options(KilnBackend backend, const Options *options);
 // Returns NULL after reporting an error.
 KilnContext *open_context(KilnBackend backend, const Options *options);
 json_t *adapter_json(const KilnAdapter *adapter);

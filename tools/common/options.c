@@ -28,7 +28,7 @@ enum {
   COMPILING = COMMAND_COMPILE | COMMAND_RUN | COMMAND_BENCH | COMMAND_EXPLAIN | COMMAND_OPT,
   READING = COMPILING | COMMAND_CHECK | COMMAND_LIST,
   REPORTING = LAUNCHING | COMMAND_CHECK | COMMAND_EXPLAIN | COMMAND_LIST | COMMAND_DEVICES,
-  EVERY = READING | REPORTING,
+  EVERY = READING | REPORTING | COMMAND_DB,
 };
 
 #define FIELD(form, name) form, offsetof(Options, name)
@@ -101,7 +101,24 @@ static const Option OPTIONS[] = {
      "take N timings (default: as many as fit in half a second)", .least = 1, .most = 1000000},
     {"devices", NULL, FIELD(FLAG, devices), COMMAND_KILN_RUN,
      .help = "list this machine's adapters, and run nothing"},
-    {"json", NULL, FIELD(FLAG, json), REPORTING, .help = "report as JSON"},
+    {"db", "PATH", FIELD(WORD, db), COMMAND_DB | COMMAND_CERTIFY,
+     .help = "the store (default $XDG_CACHE_HOME/kiln/store.db)"},
+    {"db", "PATH", FIELD(WORD, db), COMMAND_COMPILE | COMMAND_EXPLAIN,
+     .help = "use the evidence in this store (default: none)"},
+    {"kind", "calibration|certificate|cost|progress|schedule", FIELD(WORD, kind), COMMAND_DB,
+     .help = "list, export or prune only records of this kind"},
+    {"kernel", "NAME", FIELD(WORD, kernel), COMMAND_DB, .help = "only those of this kernel"},
+    {"target", "cpu|vulkan|cuda", FIELD(WORDS, targets), COMMAND_DB,
+     .help = "only those for this target"},
+    {"older-than", "DAYS", FIELD(COUNT, older_than), COMMAND_DB,
+     "prune old records too, besides those from other versions of the tools", .least = 1,
+     .most = 100000},
+    {"all", NULL, FIELD(FLAG, all), COMMAND_DB, .help = "prune current records too"},
+    {"output", "PATH", FIELD(WORD, output), COMMAND_DB,
+     "export to this file (default: standard output)", .letter = 'o'},
+    {"domain", "NAME", FIELD(WORD, domain), COMMAND_LIST, .help = "only kernels of this domain"},
+    {"mode", "batch|ring", FIELD(WORD, mode), COMMAND_LIST, .help = "only kernels of this mode"},
+    {"json", NULL, FIELD(FLAG, json), REPORTING | COMMAND_DB, .help = "report as JSON"},
     {"verify", NULL, FIELD(FLAG, verify), COMPILING,
      .help = "verify the IR after every pass, as KILN_VERIFY=1 does"},
     {"trace-passes", NULL, FIELD(FLAG, trace_passes), COMPILING,
@@ -196,7 +213,9 @@ static bool add_operand(Arena *arena, Options *options, const char *text) {
     return true;
   }
   if (options->command->id & LAUNCHING) return add_setting(arena, &options->arguments, text);
-  return fail_with("unexpected argument '%s'", text);
+  if (options->command->id != COMMAND_DB) return fail_with("unexpected argument '%s'", text);
+  PUSH(arena, options->operands, text);
+  return true;
 }
 
 static const Option *option_for(const Command *command, int code) {
@@ -267,8 +286,25 @@ static bool check_emit(Arena *arena, Options *options) {
   return true;
 }
 
+static bool check_db(Arena *arena, const Options *options) {
+  const char *verb = options->file, *verbs = "list|prune|merge|export|import";
+  if (!verb || !is_allowed(arena, verbs, verb))
+    return fail_with("'kiln db' needs one of %s", verbs);
+  bool exports = !strcmp(verb, "export"), adds = is_allowed(arena, "merge|import", verb);
+  if (adds && !options->operands.count) return fail_with("'kiln db %s' needs a file", verb);
+  if (!adds && options->operands.count > (exports && !options->output))
+    return fail_with("unexpected argument '%s'",
+                     options->operands.items[options->operands.count - 1]);
+  if (adds && (options->kind || options->kernel || options->targets.count))
+    return fail_with("'kiln db %s' takes every record, and no filter", verb);
+  if (options->output && !exports) return fail_with("-o is for 'kiln db export'");
+  return !(options->all || options->older_than) || !strcmp(verb, "prune") ||
+         fail_with("--all and --older-than are for 'kiln db prune'");
+}
+
 static bool check_together(Arena *arena, Options *options) {
   const Command *command = options->command;
+  if (command->id == COMMAND_DB) return check_db(arena, options);
   if (command->id == COMMAND_DEVICES || options->devices)
     return !options->file || fail_with("--devices takes no file");
   if (!options->file) return fail_with("'%s' needs a file", command->name);

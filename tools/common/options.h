@@ -26,6 +26,8 @@ typedef enum {
   COMMAND_LIST = 1 << 6,
   COMMAND_DEVICES = 1 << 7,
   COMMAND_KILN_RUN = 1 << 8,
+  COMMAND_DB = 1 << 20,
+  COMMAND_CERTIFY = 1 << 21,
 } CommandId;
 
 typedef struct Options Options;
@@ -45,6 +47,10 @@ struct Options {
   Words weights;
   const struct TensorFile *model_weights; // an ONNX model's own, once the driver has read it
   Settings arguments, defines;
+  Words operands; // of `kiln db`, whose `file` is the verb
+  const char *db, *kind, *domain, *mode, *pack, *report, *certify;
+  int64_t older_than;
+  bool all, strict, require_certified;
   Words targets, gpus;
   const char *kernel, *cpu, *output, *emit, *out, *expect, *passes, *through;
   const char *route, *profile, *promotion, *save_profile, *trace;

@@ -12,7 +12,13 @@ static bool cannot_write(const char *path) {
   return fail_in(path, "cannot write it: %s", strerror(errno));
 }
 
-static bool make_folders(Arena *arena, const char *path) {
+bool is_same_file(const char *a, const char *b) {
+  struct stat first, second;
+  return !stat(a, &first) && !stat(b, &second) && S_ISREG(first.st_mode) &&
+         first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+}
+
+bool make_folders(Arena *arena, const char *path) {
   for (const char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
     const char *folder = arena_strndup(arena, path, (size_t)(slash - path));
     if (mkdir(folder, 0777) && errno != EEXIST)

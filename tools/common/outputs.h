@@ -20,7 +20,13 @@ typedef struct {
   LIST(Output *) files;
 } Outputs;
 
-// Creates any missing folders. Each function reports its failure, and gives NULL or false.
+bool is_same_file(const char *a, const char *b); // a regular one
+
+// Each of these reports its failure, and gives NULL or false.
+
+// Those above the file at `path`.
+bool make_folders(Arena *arena, const char *path);
+// Creates any missing folders.
 Output *open_output(Outputs *outputs, const char *path);
 // A file beside `path` that `finish_outputs` always removes.
 Output *open_scratch(Outputs *outputs, const char *path);

@@ -26,8 +26,8 @@ int64_t *all_sizes(Arena *arena, const KernelIdentity *identity, const int64_t *
 // LLVM optimises it, and without names or lines.
 const char *source_hash(Arena *arena, Variants variants, Backend backend);
 
-// The key of this machine's adapter for a back end: that with the number, or with 0 the best.
-// False, with nothing reported, if there is none.
-bool key_for_local_adapter(Arena *arena, KilnBackend backend, int number, Key *key);
+// The key of this machine's adapter for a back end, under `--adapter` and `--threads`. False, with
+// nothing reported, if there is none.
+bool key_for_local_adapter(Arena *arena, KilnBackend backend, const Options *options, Key *key);
 
 #endif

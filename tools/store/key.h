@@ -54,7 +54,7 @@ const char *spell_size_class(Arena *arena, const int64_t *sizes, int count);
 // The BLAKE3 hash of the schema's version and of every component.
 Digest cache_key(const Key *key);
 int count_differences(const Key *a, const Key *b, KeyParts parts);
-// "the driver was 'X', and is now 'Y'", for each of those parts' components that differs; or NULL.
+// "the sizes changed from '8' to '9'", for each of those parts' components that differs; or NULL.
 const char *describe_differences(Arena *arena, const Key *stored, const Key *wanted,
                                  KeyParts parts);
 

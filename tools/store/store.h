@@ -28,6 +28,9 @@ typedef struct {
 typedef LIST(Record) Records;
 typedef struct Store Store;
 
+// NULL if the value has the form that its kind needs.
+const char *problem_with_record(const Record *record);
+
 typedef enum {
   STORE_READ,  // a missing file is an empty store, and stays missing
   STORE_WRITE, // creates the file and its folders, and first checks all of it for damage
