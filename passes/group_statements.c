@@ -150,7 +150,9 @@ static const char *check_cost(Gathering *ga, const Member *m, Nodes axes, Nodes 
   together.parallelism = guess_points(ir, axes) * sharing;
   rest.parallelism = guess_points(ir, ga->group->axes) * sharing;
   double apart = price(c, rest).ns + price(c, work_of_statements(ir, alone, (Nodes){0})).ns;
-  return price(c, together).ns <= apart ? NULL : "the fused stage would have too few tasks";
+  bool pays = price(c, together).ns <= apart;
+  if (switch_knob(c, "group", m->each, pays)) return NULL;
+  return pays ? "the tuned schedule gives it a stage" : "the fused stage would have too few tasks";
 }
 
 static const char *try_joining(Gathering *ga, Member *m) {

@@ -106,9 +106,11 @@ static const char *obstacle(const Producer *p, Positions readers) {
   }
   if (size > 20 && size * sites > MAX_INLINED_NODES)
     return "the fused statement would be too large";
-  return is_worth_inlining(p, count, feeds_folds)
-             ? NULL
-             : "computing it again would cost more than storing it";
+  bool pays = is_worth_inlining(p, count, feeds_folds);
+  if (is_const(value) ? pays : switch_knob(flow->c, "inline", flow->statements.items[p->at], pays))
+    return NULL;
+  return pays ? "the tuned schedule stores it"
+              : "computing it again would cost more than storing it";
 }
 
 static void try_inlining(Flow *flow, int at) {

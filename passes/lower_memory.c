@@ -259,6 +259,7 @@ static Node *can_stream(Lowering *l, const Place *places, int count) {
   Ir *ir = l->ir;
   int64_t least = l->c->target->streamed_bytes;
   Node *can = bool_const(ir, least && l->frame && l->frame->lanes > 1 && !l->is_cold);
+  if (!is_int(can, 0)) least = knob(l->c, "streamed-bytes", NULL, (int)least, ONE_OF(1, INT32_MAX));
   for (const Place *p = places; p < places + count && !is_int(can, 0); p++) {
     int bytes = type_bytes(p->tensor->type);
     if (p->tensor->kind != ROLE_RESULT || map_get(&l->read, p->tensor->id) || !is_int(p->mask, 1) ||

@@ -40,6 +40,7 @@ static Node *merge(Flow *flow, Node *first, Node *second) {
   Node *both =
       new_each(ir, indices, joined(ir, writes_of(first), args_from(later, 0)), second->loc);
   if (all_nodes(arena, both).count > MAX_MERGED_NODES || !is_mergeable(ir, both)) return NULL;
+  if (indices.count && !switch_knob(flow->c, "merge", both, true)) return NULL;
   FOR_EACH (tensor, written)
     if (position_in(read, *tensor) >= 0)
       decide(flow->c, *tensor, tensor_of(first_write(second)), true,

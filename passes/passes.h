@@ -59,6 +59,7 @@ typedef struct {
   RouteChoice choice;
 
   const struct Judge *judge; // NULL for the static cost model
+  struct Tuning *tuning;     // NULL for the default schedule; see knobs.h
   Report report;
 } Compilation;
 

@@ -58,7 +58,7 @@ static Node *join_chunks(Partial *p, Node *part) {
   return choose(ir, is_nonempty(ir, chunk), store_partial(p, part, winner), index_const(ir, -1));
 }
 
-static Node *chunk_length(const Scheduler *s, const FoldSite *site) {
+static Node *chunk_length(const Scheduler *s, Node *each, const FoldSite *site) {
   Ir *ir = s->ir;
   bool is_gpu = s->target->group_threads > 1;
   Node *one = index_const(ir, 1), *inner = one, *points = one,
@@ -73,8 +73,10 @@ static Node *chunk_length(const Scheduler *s, const FoldSite *site) {
         clamped(ir, times(ir, points, clamped(ir, length_of(ir, *index), 1, 1 << 20)), 1, 1 << 20);
   // Points that lie side by side run as one.
   Node *tasks = ceil_div(ir, points, index_const(ir, CHUNK_MULTIPLE));
+  int terms = is_gpu ? GPU_TERMS : CPU_TERMS;
+  terms = knob(s->c, "chunk-terms", each, terms, ONE_OF(terms / 4, 2 * terms, 4 * terms));
   Node *chunks = ceil_div(ir, index_const(ir, is_gpu ? GPU_CHUNKS : CPU_CHUNKS), tasks);
-  Node *least = ceil_div(ir, index_const(ir, is_gpu ? GPU_TERMS : CPU_TERMS),
+  Node *least = ceil_div(ir, index_const(ir, terms),
                          times(ir, inner, lesser(ir, points, index_const(ir, 16))));
   Node *wanted = greater(
       ir, greater(ir, ceil_div(ir, lesser(ir, length, index_const(ir, MAX_SIZE)), chunks), least),
@@ -101,7 +103,7 @@ Nodes split_folds(const Scheduler *s, Node *each) {
   FoldSites sites = folds_in(ir, each);
   FOR_EACH (site, sites) {
     if (!can_split(ir, each, site)) continue;
-    Node *index = site->chain.items[0], *length = chunk_length(s, site);
+    Node *index = site->chain.items[0], *length = chunk_length(s, each, site);
     Node *chunk =
         new_index(ir, "chunk", index_const(ir, 0), ceil_div(ir, length_of(ir, index), length));
     Node *start = plus(ir, lo_of(index), times(ir, chunk, length));

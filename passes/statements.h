@@ -4,6 +4,7 @@
 
 #include "ir/algebra.h"
 #include "ir/walk.h"
+#include "passes/knobs.h"
 #include "passes/report.h"
 
 static inline Nodes indices_of(const Node *each) { return args_from(each, 1); }

@@ -34,9 +34,9 @@ static int copies_for(const Scheduler *s, Node *body, Node *index, int lanes) {
   }
   int copies = work <= 12 ? 4 : work <= 48 ? 2 : 1;
   if (has_math && !(body->uses & USES_LOOP)) copies = work <= 48 ? 4 : work <= 200 ? 2 : 1;
-  if (s->is_fallback) copies = 1;
+  if (s->is_fallback) return 1;
   while (copies > 1 && guess_length(ir, index) < 4 * copies * lanes) copies /= 2;
-  return copies;
+  return knob(s->c, "vectors", body, copies, ONE_OF(1, 2, 4, 8));
 }
 
 static Nodes moved_last(Ir *ir, Nodes order, Node *index) {
@@ -62,8 +62,21 @@ static void jam_rows(Scheduler *s, const Group *g, Member *m, Node *index) {
     return;
   if (work_in(ir, first_write(m->each)) > 16 * guess_length(ir, index) || guess_length(ir, row) < 8)
     return;
-  FOR_EACH (choice, m->choices) choice->layout = register_layout(ir, 2, choice->layout.lanes);
-  choose_layout(ir, m, row, register_layout(ir, 4, 1));
+  int rows = knob(s->c, "jammed-rows", m->each, 4, ONE_OF(1, 2, 4, 8));
+  if (rows == 1) return;
+  FOR_EACH (choice, m->choices)
+    choice->layout = register_layout(ir, 8 / rows, choice->layout.lanes);
+  choose_layout(ir, m, row, register_layout(ir, rows, 1));
+}
+
+// Neighbouring rows of a stencil share loads, and several rows keep several streams in flight.
+static void unroll_rows(Scheduler *s, const Group *g, Member *m, Node *index) {
+  Node *row = m->order.count > 1 ? m->order.items[m->order.count - 2] : NULL;
+  if (!row || s->is_fallback || m->each->uses & USES_LOOP || depends_on(index, row) ||
+      first_write(m->each)->kind != COMBINE_SET || !tie_of(m, row).axis || g->lane_axis)
+    return;
+  int rows = knob(s->c, "rows", m->each, 1, ONE_OF(1, 2, 4));
+  if (rows > 1) choose_layout(s->ir, m, row, register_layout(s->ir, rows, 1));
 }
 
 static void vectorise(Scheduler *s, Group *g, Member *m) {
@@ -80,6 +93,7 @@ static void vectorise(Scheduler *s, Group *g, Member *m) {
     m->order = moved_last(ir, m->order, *index);
   }
   if (laned.count && !overlap(laned, m->order)) jam_rows(s, g, m, laned.items[0]);
+  if (overlap(laned, m->order)) unroll_rows(s, g, m, laned.items[0]);
   m->order = moved_last(ir, m->order, running_index(ir, m->each));
 }
 
@@ -194,20 +208,26 @@ static Nodes tile_with_registers(Scheduler *s, Group *g) {
   int lanes = s->target->vector_bytes / type_bytes(first.site.node->type),
       copies = s->target->vector_registers / 8;
   while (copies > 1 && 2 * guess_length(ir, first.column) <= copies * lanes) copies /= 2;
+  copies = knob(s->c, "register-vectors", main->each, copies, ONE_OF(1, 2, 3, 4));
+  int spare = s->target->vector_registers - copies - 1,
+      height = copies > 2 && spare / copies < REGISTER_ROWS ? spare / copies : REGISTER_ROWS;
+  height = knob(s->c, "register-rows", main->each, height, ONE_OF(2, 3, 4, 5, 6, 8, 12));
+  int row_bytes = knob(s->c, "panel-row-bytes", main->each, PANEL_ROW_BYTES,
+                       ONE_OF(32 << 10, 128 << 10, 512 << 10, 8 << 20));
+  int least_rows = knob(s->c, "least-rows", main->each, 96, ONE_OF(24, 48, 192));
   g->lane_axis = tie_of(main, first.column).axis;
   g->tiles = NEW(&ir->arena, Node *, g->axes.count);
   for (int a = 0; a < g->axes.count; a++) {
     Node *axis = g->axes.items[a];
     g->tiles[a] = index_const(ir, axis == g->lane_axis ? copies * lanes : 1);
     if (axis != tie_of(main, first.row).axis) continue;
-    Node *rows = floor_div(ir, index_const(ir, PANEL_ROW_BYTES / type_bytes(first.site.node->type)),
+    Node *rows = floor_div(ir, index_const(ir, row_bytes / type_bytes(first.site.node->type)),
                            weight_of(ir, main));
     // Equal tiles, so that the last is not a sliver that still pays for its packing.
     Node *count = ceil_div(ir, greater(ir, length_of(ir, axis), index_const(ir, 1)),
-                           clamped(ir, rows, 96, 1024));
-    g->tiles[a] =
-        multiple_of(ir, plus_imm(ir, ceil_div(ir, length_of(ir, axis), count), REGISTER_ROWS - 1),
-                    REGISTER_ROWS, 1024);
+                           clamped(ir, rows, least_rows, 1024));
+    g->tiles[a] = multiple_of(
+        ir, plus_imm(ir, ceil_div(ir, length_of(ir, axis), count), height - 1), height, 1024);
   }
   Group packed = *g;
   packed.members.items = NULL;
@@ -217,7 +237,7 @@ static Nodes tile_with_registers(Scheduler *s, Group *g) {
     if (contraction_along(ir, m, g->lane_axis, &c) && c.site.node->type == first.site.node->type) {
       pack(s, g, m, &c, copies * lanes, &packer);
       choose_layout(ir, m, c.column, register_layout(ir, copies, lanes));
-      choose_layout(ir, m, c.row, register_layout(ir, REGISTER_ROWS, 1));
+      choose_layout(ir, m, c.row, register_layout(ir, height, 1));
       m->order = moved_last(ir, moved_last(ir, indices_of(m->each), c.column), c.row);
     }
     if (packer.each) PUSH(&ir->arena, packed.members, packer);
@@ -238,9 +258,14 @@ static Nodes tile_with_vectors(Scheduler *s, Group *g) {
     volume = greater(ir, volume, weight_of(ir, m));
   }
   const Member *root = root_of(g);
-  int64_t budget = has_halo(g)       ? HALO_COLUMNS
-                   : g->locals.count ? s->target->near_bytes / 8
-                                     : TASK_ELEMENTS;
+  int elements = g->locals.count ? (int)s->target->near_bytes / 8 : TASK_ELEMENTS, rows = HALO_ROWS;
+  if (has_halo(g)) {
+    elements = knob(s->c, "halo-columns", root->each, HALO_COLUMNS, ONE_OF(128, 256, 512, 4096));
+    rows = knob(s->c, "halo-rows", root->each, rows, ONE_OF(4, 8, 32, 64));
+  } else {
+    elements = knob(s->c, "task-elements", root->each, elements, ONE_OF(1 << 11, 1 << 15, 1 << 17));
+  }
+  int64_t budget = elements, longest = elements > TASK_ELEMENTS ? elements : TASK_ELEMENTS;
   g->tiles = NEW(&ir->arena, Node *, g->axes.count);
   for (int n = root->order.count - 1; n >= 0; n--) {
     Node *axis = root->order.items[n];
@@ -257,12 +282,11 @@ static Nodes tile_with_vectors(Scheduler *s, Group *g) {
     }
     if (a < 0) continue;
     Node *wanted = floor_div(ir, index_const(ir, budget), volume);
-    if (halo)
-      wanted = greater(ir, wanted, index_const(ir, halo > HALO_ROWS / 4 ? 4 * halo : HALO_ROWS));
+    if (halo) wanted = greater(ir, wanted, index_const(ir, halo > HALO_ROWS / 4 ? 4 * halo : rows));
     Node *enough = plus_imm(ir, length_of(ir, axis), step - 1);
-    g->tiles[a] = multiple_of(ir, lesser(ir, wanted, enough), step, TASK_ELEMENTS);
+    g->tiles[a] = multiple_of(ir, lesser(ir, wanted, enough), step, longest);
     volume = clamped(ir, times(ir, volume, g->tiles[a]), 1, 1 << 30);
-    if (has_halo(g)) budget = HALO_COLUMNS * HALO_ROWS;
+    if (has_halo(g)) budget = (int64_t)elements * rows;
   }
   return one_node(ir, build_stage(s, g));
 }

@@ -27,6 +27,17 @@ static int group_shift(const Scheduler *s) {
   return __builtin_ctz((unsigned)s->target->group_threads);
 }
 
+// The scheduler, with as many threads in a group as this stage is to have.
+static Scheduler *with_threads(Scheduler *s, Group *g) {
+  Arena *arena = &s->ir->arena;
+  Scheduler *own = arena_copy(arena, s, sizeof *s);
+  Target *target = arena_copy(arena, s->target, sizeof *target);
+  own->target = target;
+  g->threads = target->group_threads =
+      knob(s->c, "threads", root_of(g)->each, target->group_threads, ONE_OF(64, 128, 512));
+  return own;
+}
+
 // The logarithm of the threads that cover `length`, `each` apiece, if `room` allows that many.
 static Node *shift_for(Scheduler *s, Node *length, int each, Node *room) {
   Ir *ir = s->ir;
@@ -150,6 +161,7 @@ static bool has_neighbours(Ir *ir, Node *each, Node *index) {
 
 // Each thread computes its own points whole.
 static Nodes spread_points(Scheduler *s, Group *g, bool is_wide) {
+  s = with_threads(s, g);
   Ir *ir = s->ir;
   Member *m = root_of(g);
   Nodes order = joined(ir, g->laned, (Nodes){0}), rest = innermost_first(ir, m->each);
@@ -160,9 +172,10 @@ static Nodes spread_points(Scheduler *s, Group *g, bool is_wide) {
        scatters = first_write(m->each)->kind != COMBINE_SET;
   int lanes = is_wide ? lanes_for(s, accesses_along(ir, m, g->laned)) : 1, copies[2] = {1, 1};
   if (is_light && order.count > 1 && (scatters || has_neighbours(ir, m->each, order.items[1])))
-    copies[1] = STENCIL_ROWS;
+    copies[1] = knob(s->c, "rows", m->each, STENCIL_ROWS, ONE_OF(1, 2, 8));
   else if (is_light && work_in(ir, first_write(m->each)) < 100)
     copies[0] = is_wide ? STREAM_COPIES : 2 * STREAM_COPIES;
+  if (is_light) copies[0] = knob(s->c, "vectors", m->each, copies[0], ONE_OF(1, 2, 4));
   FoldSites sites = folds_in(ir, m->each);
   FOR_EACH (site, sites)
     if (!(site->operand->uses & USES_LOOP))
@@ -209,19 +222,24 @@ static Node *spread_chain(Scheduler *s, Group *g, Threads *t) {
   return binary_imm(ir, OP_EQ, layout.offset, 0);
 }
 
+static int row_copies(const Scheduler *s, const Member *m, int lanes) {
+  int usual = lanes > 4 && m->prelude.count ? ROW_COPIES / 2 : ROW_COPIES;
+  return knob(s->c, "row-vectors", m->each, usual, ONE_OF(1, 2, 4, 8));
+}
+
 // A row's threads share its folds, and whatever the root computes along it.
 static Nodes spread_rows(Scheduler *s, Group *g, bool is_wide) {
   Ir *ir = s->ir;
   Member *m = root_of(g);
   Threads t = {s, index_const(ir, 0)};
   int lanes = is_wide ? lanes_for(s, accesses_along(ir, m, g->laned)) : 1;
-  int copies = lanes > 4 && m->prelude.count ? ROW_COPIES / 2 : ROW_COPIES;
+  int copies = row_copies(s, m, lanes);
   Node *length = row_length(s, g), *room = room_in(&t);
   Node *shift = greater(ir, shift_for(s, length, copies * lanes, room),
                         shift_for(s, length, lanes, index_const(ir, MIN_ROW_SHIFT)));
   if (is_ragged(g)) {
-    shift = index_const(ir, RAGGED_SHIFT);
-    copies = RAGGED_COPIES;
+    shift = index_const(ir, knob(s->c, "ragged-shift", m->each, RAGGED_SHIFT, ONE_OF(1, 3, 4)));
+    copies = knob(s->c, "ragged-terms", m->each, RAGGED_COPIES, ONE_OF(2, 4, 16));
   }
   FoldSites sites = folds_in(ir, m->each);
   bool has_outer = sites.count == 1 && sites.items[0].chain.count > 1 &&
@@ -256,6 +274,7 @@ static Nodes shared_folds(Ir *ir, Node *each) {
 static Nodes tile_rows(Scheduler *s, Group *g) {
   Ir *ir = s->ir;
   Member *m = root_of(g);
+  s = with_threads(s, g);
   if (is_ragged(g)) return spread_narrow_rows(s, g);
   Nodes accesses = accesses_along(ir, m, g->laned);
   int lanes = lanes_for(s, accesses);
@@ -263,8 +282,7 @@ static Nodes tile_rows(Scheduler *s, Group *g) {
   FOR_EACH (index, g->laned) starts_aligned &= known_divisor(ir, lo_of(*index)) % lanes == 0;
   Node *is_wide = starts_aligned ? are_aligned(s, accesses, lanes) : bool_const(ir, false);
   if (m->prelude.count) {
-    int64_t most =
-        (int64_t)s->target->group_threads * lanes * (lanes > 4 ? ROW_COPIES / 2 : ROW_COPIES);
+    int64_t most = (int64_t)s->target->group_threads * lanes * row_copies(s, m, lanes);
     FOR_EACH (index, g->laned)
       if (lo_of(*index)->uses || hi_of(*index)->uses ||
           !is_exactly_bounded(ir, *index, joined(ir, g->laned, indices_of(m->each))))
@@ -421,7 +439,9 @@ Nodes tile_for_gpu(Scheduler *s, Group *g) {
   if (stages.count) return stages;
   if (g->members.count == 1) return tile_alone(s, g);
   Nodes statements = inline_plain_locals(ir, g);
-  if (has_halo(g) && has_costly_local(ir, g)) stages = share_tiles(s, g);
+  bool shares =
+      has_halo(g) && switch_knob(s->c, "shared-tiles", root_of(g)->each, has_costly_local(ir, g));
+  if (shares) stages = share_tiles(s, g);
   if (stages.count) return stages;
   if (statements.count == 1) {
     Group alone = single_group(s->c, statements.items[0]);
@@ -429,7 +449,7 @@ Nodes tile_for_gpu(Scheduler *s, Group *g) {
     alone.fused_locals = g->locals;
     return tile_for_gpu(s, &alone);
   }
-  if (has_halo(g) && !has_costly_local(ir, g)) stages = share_tiles(s, g);
+  if (has_halo(g) && !shares) stages = share_tiles(s, g);
   if (!has_halo(g) && keep_rows(s, g, statements)) stages = tile_rows(s, g);
   if (stages.count) return stages;
   statements = merge_softmax_in(s->c, statements);

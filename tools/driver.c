@@ -4,6 +4,7 @@
 #include "ir/parse.h"
 #include "ir/print.h"
 #include "ir/verify.h"
+#include "passes/knobs.h"
 #include "runtime/vulkan/shader_abi.h"
 #include "tools/bundled.h"
 #include "tools/common/errors.h"
@@ -139,6 +140,15 @@ bool choose_targets(Driver *driver, const char *cpu, const char *gpu, Targets *t
 
 // ---- Compiling ----
 
+// For tests, KILN_SCHEDULE holds moves, or else the seed of a random schedule.
+static Tuning *tuning_for_tests(Arena *arena) {
+  const char *text = getenv("KILN_SCHEDULE");
+  if (!text) return NULL;
+  Tuning *tuning = NEW(arena, Tuning, 1);
+  if (!parse_schedule(arena, text, &tuning->forced)) tuning->seed = strtoull(text, NULL, 10);
+  return tuning;
+}
+
 Compilation start_compilation(Driver *driver, const Kernel *kernel, const Target *target) {
   const char *verify = getenv("KILN_VERIFY");
   return (Compilation){.kernel = arena_copy(driver->arena, kernel, sizeof *kernel),
@@ -147,7 +157,8 @@ Compilation start_compilation(Driver *driver, const Kernel *kernel, const Target
                        .source = kernel,
                        .diags = &driver->diags,
                        .verify = driver->options->verify || (verify && !strcmp(verify, "1")),
-                       .trace = driver->options->trace_passes ? stderr : NULL};
+                       .trace = driver->options->trace_passes ? stderr : NULL,
+                       .tuning = tuning_for_tests(driver->arena)};
 }
 
 static bool is_refused(const Kernel *kernel, const Target *target) {
