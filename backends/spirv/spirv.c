@@ -3,6 +3,9 @@
 #include "backends/spirv/emitter.h"
 #include <spirv-tools/libspirv.h>
 
+const char *spirv_tools_version(void) { return spvSoftwareVersionString(); }
+const char *spirv_vulkan_version(void) { return "1.2"; }
+
 static Map number_sites(Arena *arena, const Kernel *kernel) {
   Map numbers = {.arena = arena};
   Nodes sites = sites_of(kernel);

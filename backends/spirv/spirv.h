@@ -17,6 +17,9 @@ typedef struct {
 
 typedef LIST(SpirvModule) SpirvModules;
 
+// The versions of SPIRV-Tools in this process, and of the Vulkan that the shaders are written for.
+const char *spirv_tools_version(void);
+const char *spirv_vulkan_version(void);
 // MATRIX_NONE if Kiln was built with SPIR-V headers that predate cooperative matrices.
 MatrixUnit spirv_best_matrix_unit(void);
 // One module for each of stages_of(kernel), in that order. Faults are numbered as in sites_of.
