@@ -27,6 +27,7 @@ Type implied_type(const Node *node) {
   case OP_THREAD:
   case OP_SUBGROUP:
   case OP_IOTA: return T_I64;
+  case OP_CLOCK: return T_U64;
   case OP_SCRATCH:
   case OP_OFFSET:
   case OP_RESERVE: return T_PTR;

@@ -19,6 +19,7 @@ enum { KILN_ABI_SCALAR, KILN_ABI_INPUT, KILN_ABI_RESIDENT, KILN_ABI_INOUT, KILN_
 typedef enum {
   KILN_POOL_WORKSPACE, // temporaries of one launch
   KILN_POOL_PREPARED,  // written by `prepare`, and read by every launch
+  KILN_POOL_TIMELINE,  // the spans of a kernel that was compiled to record them
   KILN_POOL_COUNT
 } KilnPool;
 

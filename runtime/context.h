@@ -29,10 +29,16 @@ KilnBackend kiln_variant_backend(const KilnVariantDef *variant);
 
 // Loads the kernel's best variant on the best device that the context allows.
 KilnStatus kiln_program_load(KilnContext *context, const KilnKernel *kernel, KilnProgram **program);
+// The driver's `run`, by the variant's route. Nothing else may run a variant's `launch`.
+KilnStatus kiln_program_run(KilnProgram *program, KilnPlan *plan, const uint64_t *args,
+                            int32_t count);
+void kiln_descriptors_release(KilnProgram *program);
 // Waits for the program's work and drops any failure, leaving the context's message as it is.
 void kiln_program_settle(KilnProgram *program);
 // The program's work must be over.
 void kiln_program_unload(KilnProgram *program);
+
+KilnProgram *kiln_instance_program(const KilnInstance *instance);
 
 // Makes the buffer hold at least `bytes`. If it has to grow, its contents are lost.
 KilnStatus kiln_buffer_reserve(KilnDevice *device, KilnBuffer *buffer, int64_t bytes);

@@ -9,12 +9,15 @@
 #include "runtime/include/kiln/runtime.h"
 
 typedef struct KilnDriver KilnDriver;
+typedef struct KilnDescriptors KilnDescriptors;
 
 // An open adapter. A driver's own struct starts with this one.
 typedef struct {
   KilnContext *context;     // set by the driver
   KilnAdapter adapter;      // set by the driver
   const KilnDriver *driver; // set by the core, once `open` returns
+  int32_t workers;          // set by the driver: tasks that run at once, or 0 if it cannot tell
+  bool cuts_loops;          // set by the driver: it may stop a thread's loops after many rounds
 } KilnDevice;
 
 typedef struct {
@@ -31,6 +34,7 @@ typedef struct {
   const KilnVariantDef *variant;
   KilnBuffer pools[KILN_POOL_COUNT];
   uint64_t pool_moves; // grows when a pool moves, which spoils what was recorded before
+  KilnDescriptors *descriptors; // of the `interpreter` route, from its first launch
 } KilnProgram;
 
 struct KilnDriver {

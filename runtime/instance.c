@@ -67,8 +67,8 @@ static KilnStatus download_outputs(KilnInstance *instance) {
 static KilnStatus run_plan(KilnInstance *instance, KilnPlan *plan) {
   const KilnKernel *kernel = instance->call.kernel;
   KilnProgram *program = instance->program;
-  KilnStatus status = program->device->driver->run(program, plan, instance->call.slots,
-                                                   kernel->size_count + kernel->param_count);
+  KilnStatus status = kiln_program_run(program, plan, instance->call.slots,
+                                       kernel->size_count + kernel->param_count);
   if (status) kiln_program_settle(program);
   return status;
 }
@@ -121,6 +121,8 @@ KilnStatus kiln_instance_create(KilnContext *context, const KilnKernel *kernel,
     *out = instance;
   return status;
 }
+
+KilnProgram *kiln_instance_program(const KilnInstance *instance) { return instance->program; }
 
 const KilnAdapter *kiln_instance_adapter(const KilnInstance *instance) {
   return instance ? &instance->program->device->adapter : NULL;

@@ -146,6 +146,7 @@ void kiln_program_settle(KilnProgram *program) {
 }
 
 void kiln_program_unload(KilnProgram *program) {
+  kiln_descriptors_release(program);
   for (int pool = 0; pool < KILN_POOL_COUNT; pool++)
     kiln_buffer_release(program->device, &program->pools[pool]);
   program->device->driver->unload(program);

@@ -25,6 +25,7 @@ static bool translate_cpu(Emitter *e, Node *node, Value *result) {
   case OP_SUBGROUP: *result = constant_bits(e, node->type, 1, 1); return true;
   case OP_SHUFFLE: *result = value_for(e, node->args[0]); return true;
   case OP_PREFETCH: emit_prefetch(e, node); return true;
+  case OP_CLOCK: *result = call_intrinsic(e, "llvm.readcyclecounter", NULL, NULL, 0); return true;
   case OP_BARRIER: return true;
   default: return false;
   }

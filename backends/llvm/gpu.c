@@ -112,6 +112,9 @@ static bool translate_gpu(Emitter *e, Node *node, Value *result) {
   case OP_SHUFFLE: *result = emit_shuffle(e, node); return true;
   case OP_INSTRUCTION: emit_instruction(e, node); return true;
   case OP_PREFETCH: emit_prefetch(e, node); return true;
+  case OP_CLOCK:
+    *result = call_intrinsic(e, "llvm.nvvm.read.ptx.sreg.globaltimer", NULL, NULL, 0);
+    return true;
   case OP_BARRIER:
     call_intrinsic(e, "llvm.nvvm.barrier.cta.sync.aligned.all", NULL,
                    VALUES(constant_bits(e, T_I32, 1, 0)));

@@ -3,6 +3,7 @@
 
 #include "runtime/cpu/machine.h"
 #include "runtime/cpu/workers.h"
+#include "runtime/descriptors.h"
 #include "runtime/tensor.h"
 #include <stdio.h>
 #include <string.h>
@@ -56,7 +57,7 @@ static KilnStatus open_cpu(KilnContext *context, int32_t number, KilnDevice **de
   if (!cpu) return KILN_OUT_OF_MEMORY;
   cpu->base.context = context;
   cpu->features = kiln_cpu_features();
-  cpu->threads = count_threads(context);
+  cpu->base.workers = cpu->threads = count_threads(context);
   describe(&cpu->base.adapter, cpu->threads);
   *device = &cpu->base;
   return KILN_OK;
@@ -124,7 +125,8 @@ static int32_t launch_stage(KilnQueue *queue, int32_t stage, int64_t tasks, int6
     status = kiln_workers_start(cpu->base.context, threads, &cpu->workers);
   if (status) return status;
 
-  KilnCpuStage *run = program->base.variant->stages[stage].run;
+  KilnCpuStage *run =
+      stage == KILN_CPU_INTERPRETER ? kiln_cpu_interpret : program->base.variant->stages[stage].run;
   if (threads == 1) {
     run(args, 0, tasks, cpu->scratch, &program->fault);
   } else {

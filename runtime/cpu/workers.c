@@ -122,6 +122,10 @@ static bool spin(Wait *wait) {
   return now_ns - wait->since_ns < SLEEP_AFTER_NS;
 }
 
+void kiln_workers_await(_Atomic uint64_t *counter, uint64_t least) {
+  for (Wait wait = {0}; atomic_load_explicit(counter, memory_order_acquire) < least;) spin(&wait);
+}
+
 // Both sides update the bell, so either the caller sees a sleeper or the sleeper sees the work.
 static void sleep_until_rung(Workers *workers, Share *own) {
   uint32_t bell = atomic_fetch_or(&workers->bell, 1) | 1;

@@ -19,6 +19,8 @@ typedef struct Workers Workers;
 KilnStatus kiln_workers_start(KilnContext *context, int32_t threads, Workers **workers);
 // Runs each of the job's tasks once, and returns when all are done.
 void kiln_workers_run(Workers *workers, const Job *job);
+// Waits, as a task of a job, until other tasks that are running have raised the counter that far.
+void kiln_workers_await(_Atomic uint64_t *counter, uint64_t least);
 void kiln_workers_stop(Workers *workers);
 
 #endif

@@ -1,0 +1,200 @@
+// Records a plan's launches as descriptors, and has the driver launch the workers that read them.
+// The device keeps a copy of the descriptors, so a launch like the last one uploads nothing.
+#include "runtime/descriptors.h"
+
+#include "runtime/context.h"
+#include <string.h>
+
+enum {
+  // A longer queue goes in parts. This holds 5,000 descriptors of ten arguments.
+  QUEUE_WORDS = 1 << 16,
+  // A large GPU runs about this many groups at once. More do no harm: they find no tickets left.
+  GPU_WORKERS = 256,
+  // Of a descriptor, for each worker: enough to even out tasks that differ.
+  TICKETS_PER_WORKER = 4,
+};
+
+struct KilnDescriptors {
+  KilnQueue queue;
+  KilnProgram *program;
+  KilnBuffer copy;   // on a GPU: the counters, and then the words
+  size_t copied;     // so many of the first words are as in the copy
+  size_t first, end; // the words that have not been submitted
+  size_t capacity;
+  int64_t tickets, widest, scratch_bytes; // of those: in all, and the most of one descriptor
+  uint64_t *args;                         // room for any stage's
+  uint64_t words[];
+};
+
+static bool is_on_cpu(const KilnProgram *program) {
+  return program->variant->backend == KILN_ABI_CPU;
+}
+
+static int64_t workers_of(const KilnProgram *program) {
+  return program->device->workers ? program->device->workers : GPU_WORKERS;
+}
+
+static size_t length_of(const KilnProgram *program, uint64_t stage) {
+  return KILN_DESCRIPTOR_ARGS + (size_t)program->variant->stages[stage].arg_count;
+}
+
+// The plan that launches a GPU's workers. After an interpreter's arguments comes its number.
+static int32_t launch_workers(KilnQueue *queue, const uint64_t *request) {
+  KilnProgram *program = (KilnProgram *)queue;
+  KilnDescriptors *recorded = program->descriptors;
+  int32_t stage = (int32_t)request[KILN_INTERPRETER_ARGS];
+  uint64_t *args = memcpy(recorded->args, request, KILN_INTERPRETER_ARGS * sizeof *args);
+  return queue->launch(queue, stage, (int64_t)args[KILN_INTERPRETER_WORKERS], 0, args);
+}
+
+static KilnStatus run_workers(KilnDescriptors *recorded, size_t first, int64_t tickets,
+                              int64_t workers) {
+  KilnProgram *program = recorded->program;
+  uint64_t counters = recorded->copy.address;
+  const uint64_t request[] = {counters + KILN_COUNTERS_BYTES + first * sizeof(uint64_t), counters,
+                              (uint64_t)tickets, (uint64_t)workers,
+                              recorded->words[first + KILN_DESCRIPTOR_STAGE]};
+  return program->device->driver->run(program, launch_workers, request, KILN_INTERPRETER_ARGS + 1);
+}
+
+// A driver that cuts long loops short cannot keep a worker alive, so it gets a launch for each
+// descriptor, with a group for each task.
+static KilnStatus submit_to_gpu(KilnDescriptors *recorded, int64_t workers) {
+  KilnDevice *device = recorded->program->device;
+  if (recorded->copied < recorded->end) {
+    size_t at = recorded->copied * sizeof(uint64_t);
+    KilnStatus status = device->driver->upload(
+        device, recorded->copy.address + KILN_COUNTERS_BYTES + at, (char *)recorded->words + at,
+        (int64_t)(recorded->end * sizeof(uint64_t) - at));
+    if (status) return status;
+    recorded->copied = recorded->end;
+  }
+  if (!device->cuts_loops)
+    return run_workers(recorded, recorded->first, recorded->tickets, workers);
+  KilnStatus status = KILN_OK;
+  for (size_t at = recorded->first; at < recorded->end && !status;) {
+    status = run_workers(recorded, at, 0, (int64_t)recorded->words[at + KILN_DESCRIPTOR_TASKS]);
+    at += length_of(recorded->program, recorded->words[at + KILN_DESCRIPTOR_STAGE]);
+  }
+  return status;
+}
+
+static KilnStatus submit_to_cpu(KilnDescriptors *recorded, int64_t workers) {
+  KilnProgram *program = recorded->program;
+  _Alignas(128) char counters[3 * 128] = {0};
+  const uint64_t args[] = {(uintptr_t)&recorded->words[recorded->first],
+                           (uintptr_t)program->variant->stages, (uint64_t)recorded->tickets,
+                           (uintptr_t)counters};
+  return (KilnStatus)program->queue.launch(&program->queue, KILN_CPU_INTERPRETER, workers,
+                                           recorded->scratch_bytes, args);
+}
+
+static KilnStatus submit(KilnDescriptors *recorded) {
+  if (!recorded->tickets) return KILN_OK;
+  int64_t workers = workers_of(recorded->program);
+  if (workers > recorded->widest) workers = recorded->widest;
+  KilnStatus status =
+      (is_on_cpu(recorded->program) ? submit_to_cpu : submit_to_gpu)(recorded, workers);
+  recorded->first = recorded->end;
+  recorded->tickets = recorded->widest = recorded->scratch_bytes = 0;
+  return status;
+}
+
+static void put(KilnDescriptors *recorded, uint64_t word) {
+  if (recorded->end < recorded->copied && recorded->words[recorded->end] != word)
+    recorded->copied = recorded->end;
+  recorded->words[recorded->end++] = word;
+}
+
+static int32_t record(KilnQueue *queue, int32_t stage, int64_t tasks, int64_t scratch_bytes,
+                      const uint64_t *args) {
+  KilnDescriptors *recorded = (KilnDescriptors *)queue;
+  const KilnProgram *program = recorded->program;
+  if (tasks <= 0) return KILN_OK;
+  if (tasks > INT32_MAX && !is_on_cpu(program))
+    return kiln_fail(program->device->context, KILN_UNSUPPORTED,
+                     "a stage has over %d tasks, which is the interpreter's limit", INT32_MAX);
+  size_t length = length_of(program, (uint64_t)stage);
+  bool is_full = recorded->end + length > recorded->capacity;
+  bool is_other = recorded->tickets && !is_on_cpu(program) &&
+                  recorded->words[recorded->first + KILN_DESCRIPTOR_STAGE] != (uint64_t)stage;
+  KilnStatus status = is_full || is_other ? submit(recorded) : KILN_OK;
+  if (status) return status;
+  if (is_full) recorded->first = recorded->end = 0;
+
+  int64_t tickets = workers_of(program) * TICKETS_PER_WORKER;
+  if (tickets > tasks) tickets = tasks;
+  if (tickets > recorded->widest) recorded->widest = tickets;
+  if ((uint64_t)scratch_bytes > (uint64_t)recorded->scratch_bytes)
+    recorded->scratch_bytes = scratch_bytes;
+  put(recorded, (uint64_t)(recorded->tickets += tickets));
+  put(recorded, (uint64_t)tasks);
+  put(recorded, (uint64_t)stage);
+  for (size_t i = KILN_DESCRIPTOR_ARGS; i < length; i++) put(recorded, *args++);
+  return KILN_OK;
+}
+
+static int32_t fetch(KilnQueue *queue, uint64_t address, int32_t bytes, uint64_t *value) {
+  KilnDescriptors *recorded = (KilnDescriptors *)queue;
+  KilnDevice *device = recorded->program->device;
+  KilnStatus status = submit(recorded);
+  if (!status) status = device->driver->wait(recorded->program);
+  *value = 0;
+  return status ? status : device->driver->download(device, address, value, bytes);
+}
+
+static int32_t reserve(KilnQueue *queue, int32_t pool, int64_t bytes, uint64_t *address) {
+  KilnQueue *inner = &((KilnDescriptors *)queue)->program->queue;
+  return inner->reserve(inner, pool, bytes, address);
+}
+
+// The stages before a failed check still run, since one of them may fail first.
+static int32_t fail(KilnQueue *queue, int32_t site, int64_t a, int64_t b) {
+  KilnDescriptors *recorded = (KilnDescriptors *)queue;
+  KilnQueue *inner = &recorded->program->queue;
+  KilnStatus status = submit(recorded);
+  return status ? (int32_t)status : inner->fail(inner, site, a, b);
+}
+
+static KilnStatus open_descriptors(KilnProgram *program) {
+  KilnDevice *device = program->device;
+  size_t longest = 0;
+  for (int32_t i = 0; i < program->variant->stage_count; i++)
+    if (length_of(program, (uint64_t)i) > longest) longest = length_of(program, (uint64_t)i);
+  size_t capacity = QUEUE_WORDS + longest, bytes = capacity * sizeof(uint64_t);
+  KilnDescriptors *recorded = program->descriptors =
+      kiln_host_allocate(device->context, sizeof *recorded + bytes + longest * sizeof(uint64_t));
+  if (!recorded) return KILN_OUT_OF_MEMORY;
+  recorded->queue = (KilnQueue){reserve, record, fetch, fail};
+  recorded->program = program;
+  recorded->capacity = capacity;
+  recorded->args = recorded->words + capacity;
+  if (is_on_cpu(program)) return KILN_OK;
+  KilnStatus status =
+      kiln_buffer_reserve(device, &recorded->copy, KILN_COUNTERS_BYTES + (int64_t)bytes);
+  if (!status)
+    status =
+        device->driver->upload(device, recorded->copy.address, recorded->words, KILN_COUNTERS_BYTES);
+  if (status) kiln_descriptors_release(program);
+  return status;
+}
+
+void kiln_descriptors_release(KilnProgram *program) {
+  if (program->descriptors) kiln_buffer_release(program->device, &program->descriptors->copy);
+  kiln_host_release(program->device->context, program->descriptors);
+  program->descriptors = NULL;
+}
+
+KilnStatus kiln_program_run(KilnProgram *program, KilnPlan *plan, const uint64_t *args,
+                            int32_t count) {
+  const KilnVariantDef *variant = program->variant;
+  if (variant->route != KILN_ABI_INTERPRETER || plan != variant->launch)
+    return program->device->driver->run(program, plan, args, count);
+  KilnStatus status = program->descriptors ? KILN_OK : open_descriptors(program);
+  if (status) return status;
+  KilnDescriptors *recorded = program->descriptors;
+  recorded->first = recorded->end = 0;
+  recorded->tickets = recorded->widest = recorded->scratch_bytes = 0;
+  status = (KilnStatus)plan(&recorded->queue, args);
+  return status ? status : submit(recorded);
+}
