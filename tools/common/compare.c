@@ -14,8 +14,7 @@ static double share_of_tolerance(const KilnParamDef *param, Number got, Number w
   return error / (param->abs_tolerance + param->rel_tolerance * fabs(want.real));
 }
 
-static bool compare_element(void *context, int64_t position, Number want) {
-  Comparison *comparison = context;
+void compare_at(Comparison *comparison, int64_t position, Number want) {
   const Array *array = comparison->array;
   Number got = get_element(array->type, array->data, position);
   want = rounded_element(array->type, want);
@@ -27,6 +26,10 @@ static bool compare_element(void *context, int64_t position, Number want) {
     comparison->got = got;
     comparison->want = want;
   }
+}
+
+static bool compare_element(void *context, int64_t position, Number want) {
+  compare_at(context, position, want);
   return true;
 }
 
@@ -36,7 +39,7 @@ void compare_with_array(Comparison *comparison, const Array *want, const uint8_t
     if (exempt[n])
       comparison->exempt++;
     else
-      compare_element(comparison, n, get_element(want->type, want->data, n));
+      compare_at(comparison, n, get_element(want->type, want->data, n));
   }
 }
 

@@ -108,6 +108,16 @@ bool fetch_outputs(Launcher *launcher) {
   return true;
 }
 
+bool poison_results(Launcher *launcher) {
+  const KilnKernel *kernel = launcher->values->kernel;
+  for (int n = 0; n < kernel->param_count; n++) {
+    if (kernel->params[n].role != KILN_ABI_RESULT) continue;
+    poison(&launcher->values->arrays[n]);
+    if (launcher->on_device[n] && !upload(launcher, n)) return false;
+  }
+  return true;
+}
+
 bool restore_inouts(Launcher *launcher) {
   const KilnKernel *kernel = launcher->values->kernel;
   for (int n = 0; n < kernel->param_count; n++) {

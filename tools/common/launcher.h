@@ -38,6 +38,8 @@ void close_launcher(Launcher *launcher);
 bool launch_and_wait(Launcher *launcher, int count);
 // Brings the results and inouts to the host's arrays.
 bool fetch_outputs(Launcher *launcher);
+// Fills the results with poison, on the device too.
+bool poison_results(Launcher *launcher);
 // Gives the inouts the contents that they had before the first launch.
 bool restore_inouts(Launcher *launcher);
 
