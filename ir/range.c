@@ -69,6 +69,7 @@ Range derive_range(const Node *node) {
   switch (node->op) {
   case OP_SIZE:
   case OP_TASK: return (Range){0, MAX_SIZE};
+  case OP_WORKERS: return (Range){1, INT32_MAX};
   case OP_THREAD: return (Range){0, node->imm - 1};
   case OP_SUBGROUP: return (Range){1, 128};
   case OP_IOTA: return (Range){0, node->lanes - 1};

@@ -24,10 +24,13 @@ Type implied_type(const Node *node) {
   case OP_SIZE:
   case OP_INDEX:
   case OP_TASK:
+  case OP_WORKERS:
   case OP_THREAD:
   case OP_SUBGROUP:
   case OP_IOTA: return T_I64;
   case OP_CLOCK: return T_U64;
+  case OP_ADVANCE:
+  case OP_OBSERVE: return T_U32;
   case OP_SCRATCH:
   case OP_OFFSET:
   case OP_RESERVE: return T_PTR;

@@ -55,6 +55,7 @@ static const Target targets[] = {
      .has_tight_exp2 = true,
      .has_nan_min_max = true,
      .has_float_atomic = true,
+     .launches_together = true,
      .matrix_unit = MATRIX_WARP,
      .has_exact_divide = true,
      .workers = 1024,

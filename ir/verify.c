@@ -69,7 +69,7 @@ static bool in_stage(const Verifier *v) {
 static bool needs_stage(Op op) {
   return op == OP_TASK || op == OP_THREAD || op == OP_SUBGROUP || op == OP_SCRATCH ||
          op == OP_SHARED || op == OP_BARRIER || op == OP_SHUFFLE || op == OP_FAULT ||
-         op == OP_FAULTED;
+         op == OP_FAULTED || op == OP_WORKERS || op == OP_ADVANCE || op == OP_OBSERVE;
 }
 
 static bool needs_host(const Node *node) {

@@ -19,6 +19,7 @@ static const char *const SIGNATURES[OP_COUNT] = {
     [OP_EXCHANGE] = "ans", [OP_PREFETCH] = "ai", [OP_SHUFFLE] = "si",   [OP_FAULT] = "m",
     [OP_AFTER] = "Bv",     [OP_STAGED] = "vT",   [OP_DESCRIBE] = "TTi", [OP_INSTRUCTION] = "o",
     [OP_ALIGNED] = "T",    [OP_RESERVE] = "i",   [OP_LAUNCH] = "Riis",  [OP_FETCH] = "p",
+    [OP_ADVANCE] = "pns",  [OP_OBSERVE] = "pn",
 };
 
 static const char *describe_letter(char letter) {
@@ -264,6 +265,8 @@ static const char *check_op(const Node *node, Level level) {
   case OP_PERMUTE: return check_lane_choice(node);
   case OP_ATOMIC:
   case OP_EXCHANGE: return check_atomic(node);
+  case OP_ADVANCE: return node->args[2]->type == T_U32 ? NULL : "must add a u32";
+  case OP_OBSERVE: return node->kind == ORDER_RELEASE ? "cannot release" : NULL;
   case OP_LAUNCH: return node->args[0]->imm > 0 ? NULL : "needs a routine with threads";
   default: return has_trait(node, ELEMENTWISE) ? check_arithmetic(node) : NULL;
   }

@@ -55,6 +55,7 @@ typedef struct {
   const Kernel *source; // the kernel before any pass, which `promote` makes other forms from
 
   Route route;         // the form that the passes are making; after `promote`, the route taken
+  bool is_resident;    // its stages will share one launch, with one size of group and its memory
   Promotion promotion; // set by `promote`, and so known to every pass of a promoted form
   RouteChoice choice;
 

@@ -143,6 +143,7 @@ static const Target *target_for(Compilation *c, Route route) {
 static bool make_form(Compilation *c, Route route, Compilation *form) {
   *form = *c;
   form->route = route;
+  form->is_resident = c->target->group_threads > 1;
   form->target = target_for(c, route);
   form->kernel = arena_copy(&c->kernel->ir->arena, c->source, sizeof *c->source);
   form->report = (Report){0};

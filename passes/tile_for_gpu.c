@@ -298,7 +298,7 @@ static Nodes tile_rows(Scheduler *s, Group *g) {
 static Nodes tile_alone(Scheduler *s, Group *g) {
   Ir *ir = s->ir;
   Node *each = root_of(g)->each;
-  Nodes stages = s->is_fallback ? (Nodes){0} : tile_contraction(s, g);
+  Nodes stages = s->is_fallback || s->c->is_resident ? (Nodes){0} : tile_contraction(s, g);
   if (stages.count) return stages;
   g->laned = choose_lanes(ir, g, each, WARP);
   bool along_folds = !overlap(g->laned, indices_of(each)) &&
@@ -373,6 +373,7 @@ static bool keep_rows(Scheduler *s, Group *g, Nodes statements) {
 // Each member spreads its own region of the tile over the whole group.
 static Nodes share_tiles(Scheduler *s, Group *g) {
   Ir *ir = s->ir;
+  if (s->c->is_resident) return (Nodes){0};
   Nodes order = innermost_first(ir, root_of(g)->each), inner = {0};
   g->tiles = NEW(&ir->arena, Node *, g->axes.count);
   FOR_EACH (axis, order) {
@@ -435,7 +436,7 @@ static void report_apart(Scheduler *s, Nodes statements) {
 Nodes tile_for_gpu(Scheduler *s, Group *g) {
   Ir *ir = s->ir;
   g->threads = s->target->group_threads;
-  Nodes stages = s->is_fallback ? (Nodes){0} : tile_matrices(s, g);
+  Nodes stages = s->is_fallback || s->c->is_resident ? (Nodes){0} : tile_matrices(s, g);
   if (stages.count) return stages;
   if (g->members.count == 1) return tile_alone(s, g);
   Nodes statements = inline_plain_locals(ir, g);

@@ -52,8 +52,12 @@ typedef int32_t KilnPlan(KilnQueue *queue, const uint64_t *args);
 typedef void KilnCpuStage(const uint64_t *args, int64_t first, int64_t end, void *scratch,
                           uint32_t *fault);
 
-// In a CUDA stage's `needs`: it waits by itself for the stage before it, so it may start early.
-enum { KILN_CUDA_FOLLOWS = 1 };
+// The bits of a CUDA stage's `needs`.
+enum {
+  KILN_CUDA_FOLLOWS = 1,  // it waits by itself for the stage before it, so it may start early
+  KILN_CUDA_RESIDENT = 2, // its blocks wait for each other: launch only those that run at once
+  KILN_CUDA_ALONE = 4,    // and only one of them on each multiprocessor
+};
 
 typedef struct {
   const char *name;  // its entry point, on a GPU

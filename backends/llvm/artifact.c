@@ -44,8 +44,7 @@ static void add_cpu_stages(Unit *unit, BuiltVariant *built) {
 static void add_gpu_stages(Unit *gpu, BuiltVariant *built) {
   for (int n = 0; n < built->program.stages.count; n++) {
     built->stages[n].shared_bytes = emit_gpu_stage(gpu, &built->program, n, built->stages[n].name);
-    if (has_instruction(gpu->arena, built->program.stages.items[n], INSTRUCTION_FOLLOW))
-      built->stages[n].needs = KILN_CUDA_FOLLOWS;
+    built->stages[n].needs = cuda_needs(gpu->arena, built->program.stages.items[n]);
   }
 }
 

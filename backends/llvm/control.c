@@ -144,6 +144,8 @@ static Value emit_common(Emitter *e, Node *node) {
   case OP_STORE:
   case OP_ATOMIC: return emit_access(e, node);
   case OP_EXCHANGE: return build_exchange(e, node);
+  case OP_ADVANCE:
+  case OP_OBSERVE: return build_counting(e, node);
   case OP_FAULTED: return build_faulted(e);
   case OP_BLOCK: emit_block(e, node); break;
   case OP_FOR: emit_for(e, node); break;

@@ -121,6 +121,8 @@ Value byte_offset(Emitter *e, Value base, Value bytes);
 // Translates a `load`, `store` or `atomic`.
 Value emit_access(Emitter *e, Node *node);
 Value build_exchange(Emitter *e, Node *node);
+// Translates an `advance` or an `observe`.
+Value build_counting(Emitter *e, Node *node);
 void build_fault(Emitter *e, Node *node);
 Value build_faulted(Emitter *e);
 
@@ -134,7 +136,8 @@ void emit_instruction(Emitter *e, Node *node);
 Value emit_plan(Unit *unit, const Program *program, Node *routine, const char *name);
 // A KilnCpuStage.
 Value emit_cpu_stage(Unit *unit, const Program *program, int stage, const char *name);
-bool has_instruction(Arena *arena, Node *routine, Instruction kind);
+// The `needs` of a CUDA stage.
+int32_t cuda_needs(Arena *arena, Node *routine);
 // A PTX entry. Returns the bytes of dynamic shared memory that it must be launched with.
 int32_t emit_gpu_stage(Unit *unit, const Program *program, int stage, const char *name);
 

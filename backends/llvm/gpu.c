@@ -4,6 +4,7 @@
 
 #include "backends/llvm/emitter.h"
 #include "ir/walk.h"
+#include "runtime/abi.h"
 #include <string.h>
 
 enum { GLOBAL_SPACE = 1, SHARED_SPACE = 3 };
@@ -104,6 +105,9 @@ static bool translate_gpu(Emitter *e, Node *node, Value *result) {
   case OP_TASK:
     *result = read_register(e, node, "llvm.nvvm.read.ptx.sreg.ctaid.x", INT32_MAX);
     return true;
+  case OP_WORKERS:
+    *result = read_register(e, node, "llvm.nvvm.read.ptx.sreg.nctaid.x", INT32_MAX);
+    return true;
   case OP_THREAD:
     *result = read_register(e, node, "llvm.nvvm.read.ptx.sreg.tid.x", (uint64_t)e->threads);
     return true;
@@ -131,11 +135,17 @@ static const Dialect gpu_dialect = {.translate = translate_gpu,
                                     .atomic_scope = "device",
                                     .splits_lanes = true};
 
-bool has_instruction(Arena *arena, Node *routine, Instruction kind) {
+static bool has_instruction(Arena *arena, Node *routine, Instruction kind) {
   Nodes instructions = nodes_with_op(arena, routine, OP_INSTRUCTION);
   FOR_EACH (instruction, instructions)
     if ((*instruction)->kind == (int)kind) return true;
   return false;
+}
+
+int32_t cuda_needs(Arena *arena, Node *routine) {
+  Nodes asking = nodes_with_op(arena, routine, OP_WORKERS);
+  if (asking.count) return KILN_CUDA_RESIDENT | (asking.items[0]->imm ? KILN_CUDA_ALONE : 0);
+  return has_instruction(arena, routine, INSTRUCTION_FOLLOW) ? KILN_CUDA_FOLLOWS : 0;
 }
 
 static int64_t scalar_count(Arena *arena, Node *routine) {
@@ -164,7 +174,8 @@ int32_t emit_gpu_stage(Unit *unit, const Program *program, int stage, const char
   set_function_attribute(&e, "nvvm.reqntid", arena_printf(unit->arena, "%d", e.threads));
   // Left alone, a long stage takes so many registers that only one group fits a multiprocessor.
   if (scalar_count(unit->arena, routine) > LONG_STAGE_NODES &&
-      !has_instruction(unit->arena, routine, INSTRUCTION_ADDRESS))
+      !has_instruction(unit->arena, routine, INSTRUCTION_ADDRESS) &&
+      !(cuda_needs(unit->arena, routine) & KILN_CUDA_ALONE))
     set_function_attribute(&e, "nvvm.minctasm", "2");
   e.fault = from_word(&e, LLVMGetParam(e.function, 0), T_PTR);
 

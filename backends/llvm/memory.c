@@ -160,6 +160,21 @@ Value build_exchange(Emitter *e, Node *node) {
   return LLVMBuildExtractValue(e->builder, outcome, 0, "");
 }
 
+Value build_counting(Emitter *e, Node *node) {
+  static const LLVMAtomicOrdering orders[] = {[ORDER_RELAXED] = LLVMAtomicOrderingMonotonic,
+                                              [ORDER_ACQUIRE] = LLVMAtomicOrderingAcquire,
+                                              [ORDER_RELEASE] = LLVMAtomicOrderingRelease};
+  Value address = address_of(e, node, T_U32);
+  if (node->op == OP_ADVANCE)
+    return LLVMBuildAtomicRMWSyncScope(e->builder, LLVMAtomicRMWBinOpAdd, address,
+                                       value_for(e, node->args[2]), orders[node->kind],
+                                       atomic_scope(e));
+  Value word = LLVMBuildLoad2(e->builder, llvm_type(e, T_U32, 1), address, "");
+  LLVMSetOrdering(word, orders[node->kind]);
+  LLVMSetAtomicSyncScopeID(word, atomic_scope(e));
+  return word;
+}
+
 void build_fault(Emitter *e, Node *node) {
   if (!e->fault) bug("llvm", "only a stage can fault");
   LLVMBasicBlockRef done = branch_rarely(e, any_lane_set(e, value_for(e, node->args[0])));

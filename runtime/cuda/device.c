@@ -87,6 +87,7 @@ static CUresult describe(Cuda *cuda, int32_t number) {
     CUdevice_attribute attribute;
   } questions[] = {
       {&integrated, CU_DEVICE_ATTRIBUTE_INTEGRATED},
+      {&cuda->multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT},
       {&cuda->major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR},
       {&cuda->minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR},
       {&cuda->shared_bytes, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN},

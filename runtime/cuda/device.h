@@ -15,6 +15,7 @@ typedef struct {
   CUstream stream;
   int major, minor; // its compute capability
   int shared_bytes; // the most that a block can have
+  int multiprocessors;
 } Cuda;
 
 // Turns what the driver answered into a status. `action` completes "CUDA could not".

@@ -28,13 +28,31 @@ static CUDA_KERNEL_NODE_PARAMS_v1 describe_launch(CudaProgram *program, uint64_t
                                       .kernelParams = program->params};
 }
 
+// A cooperative launch starts all its blocks together, or fails.
+static CUresult launch_resident(Cuda *cuda, CUDA_KERNEL_NODE_PARAMS_v1 node, int32_t needs) {
+  int each = 1;
+  if (!(needs & KILN_CUDA_ALONE)) {
+    CUresult result = cuda->api.cuOccupancyMaxActiveBlocksPerMultiprocessor(
+        &each, node.func, (int)node.blockDimX, node.sharedMemBytes);
+    if (result) return result;
+  }
+  unsigned most = (unsigned)(each * cuda->multiprocessors);
+  return cuda->api.cuLaunchCooperativeKernel(node.func, node.gridDimX < most ? node.gridDimX : most,
+                                             1, 1, node.blockDimX, 1, 1, node.sharedMemBytes,
+                                             cuda->stream, node.kernelParams);
+}
+
 static KilnStatus launch_singly(CudaProgram *program, const Batch *batch) {
   Cuda *cuda = cuda_of(program);
   CUresult result = CUDA_SUCCESS;
   for (size_t at = 0; at < batch->length && !result; at += words_of(program, batch->words[at])) {
     CUDA_KERNEL_NODE_PARAMS_v1 node = describe_launch(program, &batch->words[at]);
-    result = cuda->api.cuLaunchKernel(node.func, node.gridDimX, 1, 1, node.blockDimX, 1, 1,
-                                      node.sharedMemBytes, cuda->stream, node.kernelParams, NULL);
+    int32_t needs = program->base.variant->stages[batch->words[at]].needs;
+    result =
+        needs & KILN_CUDA_RESIDENT
+            ? launch_resident(cuda, node, needs)
+            : cuda->api.cuLaunchKernel(node.func, node.gridDimX, 1, 1, node.blockDimX, 1, 1,
+                                       node.sharedMemBytes, cuda->stream, node.kernelParams, NULL);
   }
   return kiln_cuda_check(cuda, result, "launch a stage");
 }
@@ -149,6 +167,8 @@ int32_t kiln_cuda_launch(KilnQueue *queue, int32_t stage, int64_t tasks, int64_t
   batch->words[batch->length++] = (uint64_t)stage;
   batch->words[batch->length++] = (uint64_t)tasks;
   while (batch->length < length) batch->words[batch->length++] = *args++;
+  // A graph's nodes are not cooperative, and a plan with a resident stage has few launches.
+  program->eager |= program->base.variant->stages[stage].needs & KILN_CUDA_RESIDENT;
   return ++batch->count == BATCH_LAUNCHES || program->eager ? flush(program) : KILN_OK;
 }
 

@@ -156,6 +156,7 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
   case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: *value = mock_cuda.capability / 10; break;
   case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: *value = mock_cuda.capability % 10; break;
   case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: *value = 99 * 1024; break;
+  case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: *value = 3; break;
   default: *value = 0;
   }
   return result_of(__func__);
@@ -271,6 +272,23 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
   mock_cuda.launches++;
   return enqueue(work_of(&(CUDA_KERNEL_NODE_PARAMS_v1){
       function, grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes, params, extra}));
+}
+
+CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, CUfunction function, int threads,
+                                                     size_t shared_bytes) {
+  assert(threads == function->stage->threads && (int)shared_bytes == function->stage->shared_bytes);
+  IN_CONTEXT();
+  *blocks = 2;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuLaunchCooperativeKernel(CUfunction function, unsigned grid_x, unsigned grid_y,
+                                   unsigned grid_z, unsigned block_x, unsigned block_y,
+                                   unsigned block_z, unsigned shared_bytes, CUstream stream,
+                                   void **params) {
+  assert(function->stage->needs & KILN_CUDA_RESIDENT && grid_x <= 2 * 3);
+  return cuLaunchKernel(function, grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes,
+                        stream, params, NULL);
 }
 
 CUresult cuGraphCreate(CUgraph *graph, unsigned flags) {
