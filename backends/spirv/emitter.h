@@ -107,6 +107,8 @@ Value emit_load(Emitter *e, Node *load);
 void emit_store(Emitter *e, Node *store);
 void emit_atomic(Emitter *e, Node *atomic);
 Id emit_exchange(Emitter *e, Node *exchange);
+// counters.c: an `advance` or an `observe`.
+Id emit_counting(Emitter *e, Node *node);
 void emit_barrier(Emitter *e, SpvScope scope);
 // A pointer to 16 bytes of a `shared` that matrices are moved to or from.
 Id shared_chunk(Emitter *e, const Node *shared, Id number);

@@ -72,6 +72,7 @@ static Id emit_scalar(Emitter *e, Node *node) {
   case OP_CONST: return emit_constant(e, type, (Scalar){.imm = node->imm});
   case OP_PARAM: return emit_param(e, node);
   case OP_TASK: return resize_integer(e, type, T_U64, emit_task(e));
+  case OP_WORKERS: return resize_integer(e, type, T_U32, load_axis(e, SpvBuiltInNumWorkgroups, 0));
   case OP_THREAD: return resize_integer(e, type, T_U32, emit_thread(e));
   case OP_SUBGROUP: return resize_integer(e, type, T_U32, emit_subgroup(e));
   case OP_VECTOR: return scalar_of(e, node->args[0]);
@@ -207,6 +208,8 @@ static void emit_statement(Emitter *e, Node *node) {
   case OP_STORE: emit_store(e, node); break;
   case OP_ATOMIC: emit_atomic(e, node); break;
   case OP_EXCHANGE: define(e, node, single(e, emit_exchange(e, node))); break;
+  case OP_ADVANCE:
+  case OP_OBSERVE: define(e, node, single(e, emit_counting(e, node))); break;
   case OP_SHUFFLE: define(e, node, single(e, emit_shuffle(e, node))); break;
   case OP_BARRIER: emit_barrier(e, SpvScopeWorkgroup); break;
   case OP_INSTRUCTION: emit_matrix_instruction(e, node); break;
