@@ -53,6 +53,7 @@ typedef struct {
   Defines defines;
   bool *defines_used;
   Symbols kernels;
+  Symbols globals; // for suggestions
 
   const Decl *declaration;
   const void *statement; // being checked: a Stmt, or else the declaration

@@ -91,10 +91,24 @@ Kernel *apply_defines(Checker *c, const Kernel *open, Spec *spec) {
   return kernel;
 }
 
+static void advise_definable(Checker *c, const Spec *spec, const char *name) {
+  Spelling spelling = {.typed = name};
+  FOR_EACH (symbol, c->globals)
+    if ((*symbol)->kind == SYMBOL_CONST || (*symbol)->kind == SYMBOL_TYPE)
+      offer_spelling(&spelling, (*symbol)->name->text);
+  FOR_EACH (kernel, spec->kernels) {
+    FOR_EACH (size, (*kernel)->sizes) offer_spelling(&spelling, (*size)->name);
+    FOR_EACH (param, (*kernel)->params)
+      if ((*param)->op != OP_TENSOR) offer_spelling(&spelling, (*param)->name);
+  }
+  advise_spelling(c->problems, &spelling);
+}
+
 void report_unused_defines(Checker *c, const Spec *spec) {
   for (int n = 0; n < c->defines.count; n++) {
     if (c->defines_used[n]) continue;
     complain(c->problems, (Loc){0}, "-D %s matches nothing", c->defines.items[n].name);
+    advise_definable(c, spec, c->defines.items[n].name);
     advise(c->problems, "it must name a 'const', a 'type', or a size or a scalar input of %s",
            spec->kernels.count == 1 ? arena_printf(c->arena, "'%s'", spec->kernels.items[0]->name)
                                     : "one of the kernels");

@@ -34,6 +34,9 @@ static Symbols wanted_kernels(Checker *c, const SpecRequest *request, const Sour
     complain(c->problems, (Loc){.source = source}, "there is no kernel '%s'", request->kernel);
   else
     complain(c->problems, (Loc){.source = source}, "this file declares no kernel");
+  Spelling spelling = {.typed = request->kernel ? request->kernel : ""};
+  FOR_EACH (symbol, c->kernels) offer_spelling(&spelling, (*symbol)->name->text);
+  advise_spelling(c->problems, &spelling);
   list_kernels(c);
   return wanted;
 }

@@ -6,6 +6,9 @@
 
 #include "ir/kernel.h"
 
+// What a spec is called if its path is "-". Its imports are looked up in the current folder.
+#define STANDARD_INPUT "<stdin>"
+
 // `-D name=value`, split at its first `=`. Of two with one name, the later holds.
 typedef struct {
   const char *name, *value;

@@ -25,4 +25,8 @@ void point_at(Problems *problems, Loc loc, const char *format, ...) {
   SHOW(problems, diag_note, loc);
 }
 
+void advise_spelling(Problems *problems, const Spelling *spelling) {
+  if (spelling->meant) advise(problems, DID_YOU_MEAN, spelling->meant);
+}
+
 const char *plural_s(int count) { return count == 1 ? "" : "s"; }

@@ -5,6 +5,7 @@
 
 #include "support/arena.h"
 #include "support/diag.h"
+#include "support/spelling.h"
 #include <stdbool.h>
 
 typedef struct {
@@ -19,6 +20,8 @@ void caution(Problems *problems, Loc loc, const char *format, ...) DIAG_FORMAT;
 // Notes on the last problem: a related place, and what to do.
 void point_at(Problems *problems, Loc loc, const char *format, ...) DIAG_FORMAT;
 #define advise(problems, ...) point_at(problems, (Loc){0}, __VA_ARGS__)
+// Adds "did you mean" if a name is near.
+void advise_spelling(Problems *problems, const Spelling *spelling);
 
 // "s", unless the count is one.
 const char *plural_s(int count);

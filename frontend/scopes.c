@@ -26,6 +26,20 @@ static const char *remedy_for_unknown(const Checker *c, const Expr *name) {
          "such as 'sum[i](...)'";
 }
 
+// Suggests a name in scope that is near the unknown one. Past the limit of errors it does not look.
+static void advise_nearest(Checker *c, const Name *unknown, bool is_type) {
+  if (c->problems->muted) return;
+  Spelling spelling = {.typed = unknown->text};
+  for (int n = is_type ? 0 : c->locals.count; n-- > 0;)
+    offer_spelling(&spelling, c->locals.items[n]->name->text);
+  FOR_EACH (symbol, c->globals)
+    if (((*symbol)->kind == SYMBOL_TYPE) == is_type)
+      offer_spelling(&spelling, (*symbol)->name->text);
+  for (Type type = T_BOOL; is_type && type <= T_F64; type++)
+    offer_spelling(&spelling, type_name(type));
+  advise_spelling(c->problems, &spelling);
+}
+
 // The name may be in a file that could not be read, or be reported in this statement already.
 static bool first_miss(Checker *c, Name *name) {
   bool first = name->missed_in != c->statement && !c->sources.incomplete;
@@ -38,6 +52,7 @@ Symbol *resolve_name(Checker *c, const Expr *name) {
   if (symbol) return symbol->kind == SYMBOL_ERROR ? NULL : symbol;
   if (first_miss(c, name->name)) {
     complain(c->problems, name->loc, "unknown name '%s'", name->name->text);
+    advise_nearest(c, name->name, false);
     advise(c->problems, "%s", remedy_for_unknown(c, name));
   }
   return NULL;
@@ -55,7 +70,9 @@ static Symbol *new_symbol(Checker *c, const Expr *name, const char *what, const 
 }
 
 Symbol *declare_global(Checker *c, const Expr *name, const char *what) {
-  return new_symbol(c, name, what, name->name->global);
+  Symbol *symbol = new_symbol(c, name, what, name->name->global);
+  PUSH(c->arena, c->globals, symbol);
+  return symbol;
 }
 
 Symbol *declare_local(Checker *c, const Expr *name, const char *what) {
@@ -88,6 +105,7 @@ Symbol *resolve_target(Checker *c, const Expr *name) {
   const char *text = name->name->text;
   if (!meaning_of(name->name)) {
     complain(c->problems, name->loc, "unknown name '%s'", text);
+    advise_nearest(c, name->name, false);
     advise(c->problems, "to declare it, start the statement with 'let' or 'var'");
     declare_local(c, name, "assigned to");
   }
@@ -114,6 +132,7 @@ Type resolve_type(Checker *c, const Expr *type) {
     wrong_kind_of_name(c, type, symbol, "a type");
   } else if (first_miss(c, type->name)) {
     complain(c->problems, type->loc, "unknown type '%s'", type->name->text);
+    advise_nearest(c, type->name, true);
     advise(c->problems, "the element types are bool, i8 to i64, u8 to u64, f16, bf16, f32 and f64");
   }
   return T_VOID;

@@ -1,7 +1,9 @@
 #include "frontend/sources.h"
 
+#include "frontend/frontend.h"
 #include "frontend/limits.h"
 #include <errno.h>
+#include <glob.h>
 #include <iconv.h>
 #include <stdint.h>
 #include <string.h>
@@ -86,7 +88,7 @@ static const Source *read_once(Sources *sources, const char *path, Loc loc) {
   struct stat status;
   const Source *source = NULL;
   bool repeated = false;
-  FILE *file = fopen(path, "rb");
+  FILE *file = strcmp(path, STANDARD_INPUT) ? fopen(path, "rb") : stdin;
   if (!file || fstat(fileno(file), &status) != 0) {
     complain(sources->problems, loc, "cannot read '%s': %s", path, strerror(errno));
   } else if (was_read(sources, &status)) {
@@ -98,13 +100,22 @@ static const Source *read_once(Sources *sources, const char *path, Loc loc) {
     PUSH(sources->arena, sources->files, (SourceFile){path, status.st_dev, status.st_ino});
     source = read_text(sources, file, path, loc);
   }
-  if (file) fclose(file);
+  if (file && file != stdin) fclose(file);
   sources->incomplete |= !source && !repeated;
   return source;
 }
 
 const Source *read_spec_file(Sources *sources, const char *path) {
+  if (!strcmp(path, "-")) path = STANDARD_INPUT;
   return read_once(sources, arena_strndup(sources->arena, path, strlen(path)), (Loc){0});
+}
+
+static void offer_specs_in(Arena *arena, Spelling *spelling, const char *folder) {
+  glob_t found;
+  if (!glob(arena_printf(arena, "%s*.kiln", folder), 0, NULL, &found))
+    for (size_t n = 0; n < found.gl_pathc; n++)
+      offer_spelling(spelling, arena_printf(arena, "%s", basename(found.gl_pathv[n])));
+  globfree(&found);
 }
 
 const Source *read_imported_file(Sources *sources, const char *name, Loc import) {
@@ -117,6 +128,13 @@ const Source *read_imported_file(Sources *sources, const char *name, Loc import)
     if (access(bundled, F_OK) == 0) return read_once(sources, bundled, import);
   }
   complain(sources->problems, import, "cannot find '%s'", name);
+  Spelling spelling = {.typed = name};
+  offer_specs_in(sources->arena, &spelling,
+                 arena_strndup(sources->arena, importer, (size_t)folder));
+  if (sources->library)
+    offer_specs_in(sources->arena, &spelling,
+                   arena_printf(sources->arena, "%s/", sources->library));
+  advise_spelling(sources->problems, &spelling);
   advise(sources->problems, "there is no file '%s', and none of that name in the bundled library",
          beside);
   sources->incomplete = true;

@@ -40,3 +40,8 @@ void offer_spelling(Spelling *spelling, const char *name) {
   spelling->meant = name;
   spelling->distance = distance;
 }
+
+void offer_spellings(Arena *arena, Spelling *spelling, const char *names) {
+  char *rest = arena_printf(arena, "%s", names);
+  for (char *name; (name = strtok_r(rest, " ,|", &rest));) offer_spelling(spelling, name);
+}

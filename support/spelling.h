@@ -2,6 +2,10 @@
 #ifndef KILN_SUPPORT_SPELLING_H
 #define KILN_SUPPORT_SPELLING_H
 
+#include "support/arena.h"
+
+#define DID_YOU_MEAN "did you mean '%s'?"
+
 // Start one as `Spelling spelling = {.typed = word};`, and offer it each known name.
 typedef struct {
   const char *typed;
@@ -12,5 +16,7 @@ typedef struct {
 // Keeps the pointer. A name is near if about a third of it or less was mistyped, or if what was
 // typed is its start.
 void offer_spelling(Spelling *spelling, const char *name);
+// Offers each name of a list such as "a b", "a, b" or "a|b".
+void offer_spellings(Arena *arena, Spelling *spelling, const char *names);
 
 #endif

@@ -4,6 +4,7 @@
 #include "tools/commands.h"
 #include "tools/common/errors.h"
 #include "tools/common/outputs.h"
+#include "tools/depfile.h"
 #include "tools/driver.h"
 #include "tools/header.h"
 #include <spawn.h>
@@ -15,11 +16,13 @@ typedef struct {
   Driver *driver;
   Artifact artifact;
   Outputs outputs;
+  const char *product; // the last file opened, which is the main one
 } Emission;
 
 static Output *open_product(Emission *emission, const char *path) {
   bool is_source = is_same_file(path, emission->driver->options->file);
   FOR_EACH (file, emission->driver->spec.files) is_source |= is_same_file(path, *file);
+  emission->product = path;
   if (!is_source) return open_output(&emission->outputs, path);
   fail_in(path, "the output would replace this source file");
   return NULL;
@@ -90,17 +93,24 @@ static const char *output_stem(const Driver *driver, const char *suffix) {
   return arena_strndup(driver->arena, path, (size_t)(dot - path));
 }
 
-static bool link_library(const char *object, const Output *library) {
+// A cross compiler is named for its triple.
+static const char *linker_for(const Driver *driver) {
+  const char *triple = driver->options->triple;
+  bool is_foreign = triple && strncmp(triple, "x86_64", strlen("x86_64")) != 0;
+  return is_foreign ? arena_printf(driver->arena, "%s-gcc", triple) : "cc";
+}
+
+static bool link_library(const char *linker, const char *object, const Output *library) {
   if (!library->temporary) return fail_in(library->path, "this is not a regular file");
-  const char *words[] = {"cc", "-shared", "-nostdlib", "-o", library->temporary, object, NULL};
+  const char *words[] = {linker, "-shared", "-nostdlib", "-o", library->temporary, object, NULL};
   pid_t child;
   int status, error = posix_spawnp(&child, words[0], NULL, NULL, (char *const *)words, environ);
   if (error) {
-    fail_with("cannot run the linker 'cc': %s", strerror(error));
+    fail_with("cannot run the linker '%s': %s", linker, strerror(error));
     return suggest("install a C compiler, or use --emit obj and link it elsewhere");
   }
   if (waitpid(child, &status, 0) == child && WIFEXITED(status) && !WEXITSTATUS(status)) return true;
-  return fail_in(library->path, "the linker 'cc' failed");
+  return fail_in(library->path, "the linker '%s' failed", linker);
 }
 
 static bool emit_linkable(Emission *emission, const char *suffix) {
@@ -122,7 +132,7 @@ static bool emit_linkable(Emission *emission, const char *suffix) {
   if (!scratch) return false;
   fwrite(object.data, 1, object.size, scratch->file);
   return close_output(scratch) && close_output(product) &&
-         link_library(scratch->temporary, product);
+         link_library(linker_for(driver), scratch->temporary, product);
 }
 
 static bool emit_object(Emission *emission) { return emit_linkable(emission, ".o"); }
@@ -142,6 +152,20 @@ static const struct {
     {"spirv", emit_spirv}, {"spirv-asm", emit_spirv_text},
 };
 
+static bool emit_depfile(Emission *emission) {
+  const Driver *driver = emission->driver;
+  const char *path = driver->options->depfile, *product = emission->product;
+  if (!path) return true;
+  Words sources = {0};
+  if (!driver->spec.files.count) PUSH(driver->arena, sources, driver->options->file);
+  FOR_EACH (file, driver->spec.files)
+    if (strcmp(*file, STANDARD_INPUT) != 0) PUSH(driver->arena, sources, *file);
+  FOR_EACH (output, emission->outputs.files)
+    if (!strcmp((*output)->path, path)) return fail_in(path, "the depfile would replace an output");
+  Output *output = open_product(emission, path);
+  return output && write_depfile(output->file, product, sources);
+}
+
 static bool compile_kernels(Driver *driver) {
   int form = 0;
   while (strcmp(FORMS[form].name, driver->options->emit) != 0) form++;
@@ -150,7 +174,7 @@ static bool compile_kernels(Driver *driver) {
   if (FORMS[form].emit != emit_ir && !(choose_targets(driver, NULL, NULL, &targets) &&
                                        build_artifact(driver, targets, &emission.artifact)))
     return false;
-  return finish_outputs(&emission.outputs, FORMS[form].emit(&emission));
+  return finish_outputs(&emission.outputs, FORMS[form].emit(&emission) && emit_depfile(&emission));
 }
 
 bool compile_command(Arena *arena, const Options *options) {

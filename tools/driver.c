@@ -109,12 +109,24 @@ static int newest_first(const void *a, const void *b) {
 static bool add_target(Driver *driver, Backend backend, const char *processor, Targets *targets) {
   Target target = default_target(backend);
   if (backend == BACKEND_VULKAN) target.matrix_unit = spirv_best_matrix_unit();
-  if (backend == BACKEND_CPU && !llvm_cpu_target(driver->arena, processor, &driver->diags, &target))
+  if (backend == BACKEND_CPU && !llvm_cpu_target_for(driver->arena, driver->options->triple,
+                                                     processor, &driver->diags, &target))
     return false;
   if (backend == BACKEND_CUDA &&
       !llvm_gpu_target(driver->arena, processor, &driver->diags, &target))
     return false;
   PUSH(driver->arena, *targets, target);
+  return true;
+}
+
+// The runtime takes the first variant that the processor can run.
+static bool add_cpus(Driver *driver, const char *fallback, Targets *targets) {
+  Words given = driver->options->cpus;
+  if (!given.count) return add_target(driver, BACKEND_CPU, fallback, targets);
+  FOR_EACH (name, given)
+    if (!add_target(driver, BACKEND_CPU, *name, targets)) return false;
+  qsort(targets->items + targets->count - given.count, (size_t)given.count, sizeof(Target),
+        llvm_compare_cpus);
   return true;
 }
 
@@ -132,7 +144,7 @@ bool choose_targets(Driver *driver, const char *cpu, const char *gpu, Targets *t
   const Options *options = driver->options;
   Words named = options->targets;
   if ((!named.count || has_word(named, "cpu")) &&
-      !add_target(driver, BACKEND_CPU, options->cpu ? options->cpu : cpu, targets))
+      !add_cpus(driver, options->cpu ? options->cpu : cpu, targets))
     return false;
   if (has_word(named, "vulkan") && !add_target(driver, BACKEND_VULKAN, NULL, targets)) return false;
   return !has_word(named, "cuda") || add_gpus(driver, gpu, targets);
@@ -212,9 +224,10 @@ static bool add_variants(Driver *driver, const Kernel *kernel, const Target *tar
 static bool build_variants(Driver *driver, const Kernel *kernel, Targets targets,
                            Variants *variants) {
   FOR_EACH (target, targets) {
-    if (is_refused(kernel, target) && targets.count > 1) {
-      diag_warning(&driver->diags, kernel->loc,
-                   "kernel '%s' has requires_gpu_native, so it gets no CPU code", kernel->name);
+    if (is_refused(kernel, target) && targets.items[targets.count - 1].backend != BACKEND_CPU) {
+      if (target == targets.items)
+        diag_warning(&driver->diags, kernel->loc,
+                     "kernel '%s' has requires_gpu_native, so it gets no CPU code", kernel->name);
       continue;
     }
     if (!add_variants(driver, kernel, target, variants)) return false;
@@ -223,6 +236,7 @@ static bool build_variants(Driver *driver, const Kernel *kernel, Targets targets
 }
 
 bool build_artifact(Driver *driver, Targets targets, Artifact *artifact) {
+  artifact->triple = driver->options->triple;
   FOR_EACH (kernel, driver->spec.kernels) {
     Variants variants = {0};
     if (!build_variants(driver, *kernel, targets, &variants)) return false;

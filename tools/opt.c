@@ -18,6 +18,7 @@ static const Pass *pass_named(Arena *arena, const char *name) {
     if (find_pass(all[n].name) == &all[n])
       names = arena_printf(arena, "%s%s%s", names, n ? ", " : "", all[n].name);
   fail_with("there is no pass '%s'", name);
+  suggest_among(arena, name, names);
   suggest("the passes are %s", names);
   return NULL;
 }

@@ -1,4 +1,4 @@
-// Assembles an artifact. One x86-64 module gets every variant's plans, the CPU stages and the
+// Assembles an artifact. One host module gets every variant's plans, the CPU stages and the
 // tables. A CUDA variant's stages are compiled first, in a module of their own, and go in as PTX.
 
 #include "backends/llvm/tables.h"
@@ -102,7 +102,9 @@ static Value add_kernel(Unit *unit, Variants variants) {
 }
 
 static LlvmBytes compile_host(Arena *arena, const Artifact *artifact, LlvmOutput output) {
-  Unit unit = open_unit(arena, NULL);
+  Target baseline = baseline_cpu(arena, artifact->triple);
+  Unit unit = open_unit(arena, &baseline);
+  unit.keeps_folders = artifact->keeps_folders;
   LLVMContextSetDiscardValueNames(unit.context, output == LLVM_OBJECT);
   int count = artifact->kernels.count;
   Value *tables = NEW(arena, Value, count);

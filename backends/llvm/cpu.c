@@ -39,7 +39,7 @@ static void set_processor(Emitter *e, const Target *target) {
   // Without this LLVM gathers a lane at a time, with a branch for each masked lane.
   if (target_has_feature(target, "avx2"))
     features = arena_printf(e->unit->arena, "%s,+fast-gather", features);
-  set_function_attribute(e, "target-cpu", HOST_BASELINE);
+  set_function_attribute(e, "target-cpu", e->unit->processor);
   set_function_attribute(e, "tune-cpu", target->processor);
   set_function_attribute(e, "target-features", features);
   set_function_attribute(e, "prefer-vector-width",
@@ -48,11 +48,12 @@ static void set_processor(Emitter *e, const Target *target) {
 
 Value emit_cpu_stage(Unit *unit, const Program *program, int stage, const char *name) {
   const Target *target = program->target;
+  bool has_neon = target_has_feature(target, "neon");
   Emitter e = {.unit = unit,
                .program = program,
                .dialect = &cpu_dialect,
                .has_fma = target->has_fma,
-               .has_rounding = target_has_feature(target, "sse4.1")};
+               .has_rounding = has_neon || target_has_feature(target, "sse4.1")};
   LLVMTypeRef ptr = llvm_type(&e, T_PTR, 1), i64 = llvm_type(&e, T_I64, 1);
   LLVMTypeRef params[] = {ptr, i64, i64, ptr, ptr};
   begin_function(&e, name, llvm_type(&e, T_VOID, 1), params, COUNT_OF(params));
@@ -68,7 +69,8 @@ Value emit_cpu_stage(Unit *unit, const Program *program, int stage, const char *
   e.task = tasks.index;
   emit_statement(&e, program->stages.items[stage]->args[0]);
   end_counted_loop(&e, tasks);
-  if (e.streamed) call_intrinsic(&e, "llvm.x86.sse.sfence", NULL, NULL, 0);
+  // Only x86 lets a streamed store pass the release that ends a task.
+  if (e.streamed && !has_neon) call_intrinsic(&e, "llvm.x86.sse.sfence", NULL, NULL, 0);
   end_function(&e, NULL);
   return e.function;
 }

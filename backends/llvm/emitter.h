@@ -132,7 +132,7 @@ void emit_instruction(Emitter *e, Node *node);
 
 // ---- host.c, cpu.c, gpu.c --------------------------------------------------------------------
 
-// A KilnPlan, which runs on any x86-64 processor.
+// A KilnPlan, which runs on any processor of its architecture.
 Value emit_plan(Unit *unit, const Program *program, Node *routine, const char *name);
 // A KilnCpuStage.
 Value emit_cpu_stage(Unit *unit, const Program *program, int stage, const char *name);

@@ -1,5 +1,5 @@
 // The host's routines, as functions of type KilnPlan. They talk to the device through a KilnQueue,
-// and use only baseline x86-64, so that they run wherever the object loads.
+// and use only baseline instructions, so that they run wherever the object loads.
 
 #include "backends/llvm/emitter.h"
 
@@ -93,7 +93,7 @@ Value emit_plan(Unit *unit, const Program *program, Node *routine, const char *n
   Emitter e = {.unit = unit, .program = program, .dialect = &host_dialect};
   LLVMTypeRef ptr = llvm_type(&e, T_PTR, 1), params[] = {ptr, ptr};
   begin_function(&e, name, llvm_type(&e, T_I32, 1), params, COUNT_OF(params));
-  set_function_attribute(&e, "target-cpu", HOST_BASELINE);
+  set_function_attribute(&e, "target-cpu", unit->processor);
 
   int most_args = 1;
   for (int n = 0; n < program->stages.count; n++)

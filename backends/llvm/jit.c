@@ -30,7 +30,7 @@ LlvmJit *llvm_jit(const Artifact *artifact, Diags *diags) {
   jit->arena = own;
 
   Artifact library = *artifact;
-  library.is_library = true;
+  library.is_library = library.keeps_folders = true;
   LlvmBytes object;
   bool compiled = llvm_emit(&work, &library, LLVM_OBJECT, diags, &object);
   LLVMErrorRef error = compiled ? load_object(jit, object) : NULL;

@@ -12,6 +12,11 @@
 // name is reported, and gives false.
 bool llvm_cpu_target(Arena *arena, const char *name, Diags *diags, Target *out);
 bool llvm_gpu_target(Arena *arena, const char *name, Diags *diags, Target *out);
+// The same for a processor of the machine that `--triple` names. NULL is x86-64.
+bool llvm_cpu_target_for(Arena *arena, const char *triple, const char *name, Diags *diags,
+                         Target *out);
+// The order in which the runtime should try two CPU Targets, for qsort: most features first.
+int llvm_compare_cpus(const void *a, const void *b);
 
 // One stage as another back end compiled it.
 typedef struct {
@@ -35,7 +40,9 @@ typedef LIST(Variant) Variants;
 
 typedef struct {
   LIST(Variants) kernels;
-  bool is_library; // exports `kiln_library` too, for a shared library
+  const char *triple; // as `--triple` spells it; NULL for x86-64
+  bool keeps_folders; // in messages, which otherwise name only a source's file
+  bool is_library;    // exports `kiln_library` too, for a shared library
 } Artifact;
 
 typedef enum {

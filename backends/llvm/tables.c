@@ -108,10 +108,12 @@ static Value stage_record(Unit *unit, const BuiltVariant *variant, int n) {
   return RECORD(fields);
 }
 
+// Without folders, an object is the same wherever its sources and Kiln itself lie.
 static Value site_record(Unit *unit, const Node *site) {
   typedef KilnSiteDef Record;
+  const char *path = site->loc.source ? site->loc.source->path : NULL;
   const Field fields[] = {
-      TEXT(file, site->loc.source ? site->loc.source->path : NULL),
+      TEXT(file, path && !unit->keeps_folders ? basename(path) : path),
       TEXT(message, site->name),
       INTEGER(line, site->loc.line),
       INTEGER(column, site->loc.column),

@@ -18,6 +18,10 @@ static void start_llvm(void) {
   LLVMInitializeX86Target();
   LLVMInitializeX86TargetMC();
   LLVMInitializeX86AsmPrinter();
+  LLVMInitializeAArch64TargetInfo();
+  LLVMInitializeAArch64Target();
+  LLVMInitializeAArch64TargetMC();
+  LLVMInitializeAArch64AsmPrinter();
   LLVMInitializeNVPTXTargetInfo();
   LLVMInitializeNVPTXTarget();
   LLVMInitializeNVPTXTargetMC();
@@ -31,19 +35,20 @@ static void start_llvm(void) {
   LLVMParseCommandLineOptions(COUNT_OF(options), options, NULL);
 }
 
-Unit open_unit(Arena *arena, const Target *gpu) {
+Unit open_unit(Arena *arena, const Target *machine) {
   static pthread_once_t started = PTHREAD_ONCE_INIT;
   pthread_once(&started, start_llvm);
 
-  const char *triple = gpu ? GPU_TRIPLE : HOST_TRIPLE;
+  Target given = machine ? *machine : baseline_cpu(arena, NULL);
+  const char *triple = given.triple;
   LLVMTargetRef target;
   char *error;
   if (LLVMGetTargetFromTriple(triple, &target, &error)) bug("llvm", "%s", error);
 
-  Unit unit = {.arena = arena, .context = LLVMContextCreate()};
-  unit.machine = LLVMCreateTargetMachine(target, triple, gpu ? gpu->processor : HOST_BASELINE,
-                                         gpu && gpu->features ? gpu->features : "",
-                                         LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelSmall);
+  Unit unit = {.arena = arena, .context = LLVMContextCreate(), .processor = given.processor};
+  unit.machine =
+      LLVMCreateTargetMachine(target, triple, given.processor, given.features ? given.features : "",
+                              LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelSmall);
   unit.module = LLVMModuleCreateWithNameInContext(MODULE_NAME, unit.context);
   LLVMSetTarget(unit.module, triple);
   LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(unit.machine);

@@ -88,6 +88,7 @@ void kiln_cpu_identify(KilnAdapter *adapter) {
   adapter->vendor = vendor == signature_INTEL_ebx ? 0x8086
                     : vendor == signature_AMD_ebx ? 0x1022
                                                   : 0;
+  adapter->device = read_leaf(1, 0).eax; // family, model and stepping
   Leaf leaves[] = {read_leaf(0x80000002, 0), read_leaf(0x80000003, 0), read_leaf(0x80000004, 0)};
   char brand[sizeof leaves + 1] = {0};
   memcpy(brand, leaves, sizeof leaves);
@@ -96,13 +97,21 @@ void kiln_cpu_identify(KilnAdapter *adapter) {
 }
 
 #else
+#include <sys/auxv.h>
 
 // Every other processor that Kiln compiles for has these.
 static const struct { char name[17]; } features[] = {{"neon"}, {"fp-armv8"}};
 
 uint64_t kiln_cpu_features(void) { return UINT64_MAX; }
 
+// Linux answers a read of the processor's identity register, if it says that it will.
 void kiln_cpu_identify(KilnAdapter *adapter) {
+  uint64_t identity = 0;
+#ifdef __aarch64__
+  if (getauxval(AT_HWCAP) & HWCAP_CPUID) __asm__ volatile("mrs %0, midr_el1" : "=r"(identity));
+#endif
+  adapter->device = (uint32_t)identity;
+  adapter->vendor = adapter->device >> 24;
   snprintf(adapter->name, sizeof adapter->name, "CPU");
 }
 

@@ -1,5 +1,6 @@
 #include "tools/common/errors.h"
 
+#include "support/spelling.h"
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -35,6 +36,12 @@ bool suggest(const char *format, ...) {
   finish_line("note", format, values);
   va_end(values);
   return false;
+}
+
+bool suggest_among(Arena *arena, const char *typed, const char *names) {
+  Spelling spelling = {.typed = typed};
+  offer_spellings(arena, &spelling, names);
+  return spelling.meant && suggest(DID_YOU_MEAN, spelling.meant);
 }
 
 int exit_status(bool succeeded) {

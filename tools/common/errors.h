@@ -3,6 +3,7 @@
 #ifndef KILN_TOOLS_COMMON_ERRORS_H
 #define KILN_TOOLS_COMMON_ERRORS_H
 
+#include "support/arena.h"
 #include <stdbool.h>
 
 enum { EXIT_USAGE = 2 };
@@ -11,6 +12,8 @@ bool fail_with(const char *format, ...) __attribute__((format(printf, 1, 2)));
 bool fail_in(const char *path, const char *format, ...) __attribute__((format(printf, 2, 3)));
 // Adds a remedy to the error before it.
 bool suggest(const char *format, ...) __attribute__((format(printf, 1, 2)));
+// Adds "did you mean" if a name is near. `names` is a list such as "a, b" or "a|b".
+bool suggest_among(Arena *arena, const char *typed, const char *names);
 
 // The exit status of a command that has finished, and fails if its output could not be written.
 int exit_status(bool succeeded);

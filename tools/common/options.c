@@ -1,5 +1,6 @@
 #include "tools/common/options.h"
 
+#include "support/spelling.h"
 #include "tools/common/errors.h"
 #include <errno.h>
 #include <getopt.h>
@@ -50,8 +51,15 @@ static const Option OPTIONS[] = {
      .help = "what to compile for (default cpu)"},
     {"cpu", "NAME", FIELD(WORD, cpu), COMMAND_RUN | COMMAND_BENCH,
      .help = "the processor to compile for (default host)"},
-    {"cpu", "NAME", FIELD(WORD, cpu), COMMAND_COMPILE | COMMAND_EXPLAIN | COMMAND_OPT,
+    {"cpu", "NAME", FIELD(WORD, cpu), COMMAND_EXPLAIN | COMMAND_OPT,
      .help = "the processor, or host (default x86-64-v3 on x86)"},
+    {"cpu", "NAME", FIELD(WORDS, cpus), COMMAND_COMPILE,
+     .help = "the processor, or host (default x86-64-v3 on x86); may repeat"},
+    {"triple", "x86_64-linux-gnu|aarch64-linux-gnu", FIELD(WORD, triple),
+     COMMAND_COMPILE | COMMAND_EXPLAIN | COMMAND_OPT,
+     .help = "the machine that will run the code (default x86_64-linux-gnu)"},
+    {"depfile", "PATH", FIELD(WORD, depfile), COMMAND_COMPILE,
+     .help = "also write the files that were read, as a rule for Make or Ninja"},
     {"gpu", "NAME", FIELD(WORDS, gpus), COMMAND_RUN | COMMAND_BENCH,
      .help = "the CUDA architecture (default: the device's); may repeat"},
     {"gpu", "NAME", FIELD(WORDS, gpus), COMMAND_COMPILE,
@@ -196,8 +204,10 @@ static bool set_option(Arena *arena, Options *options, const Option *option, con
   void *field = (char *)options + option->field;
   if (option->form == FLAG) return *(bool *)field = true;
   if (!*text) return fail_with("--%s needs a value", option->name);
-  if (!is_allowed(arena, option->value, text))
-    return fail_with("--%s takes one of %s, not '%s'", option->name, option->value, text);
+  if (!is_allowed(arena, option->value, text)) {
+    fail_with("--%s takes one of %s, not '%s'", option->name, option->value, text);
+    return suggest_among(arena, text, option->value);
+  }
   if (option->form == COUNT) return set_count(option, text, field);
   if (option->form == SETTINGS) return add_setting(arena, field, text);
   if (option->form == WORD)
@@ -244,6 +254,19 @@ static bool is_abbreviated(const Option *option, const char *word) {
   return !strncmp(word, "--", 2) && strcspn(word + 2, "=") != strlen(option->name);
 }
 
+static bool refuse_option(Arena *arena, const Command *command, const char *word) {
+  fail_with("'%s' has no option '%s'", command->name, word);
+  const char *name = word + strspn(word, "-");
+  Spelling spelling = {.typed = arena_strndup(arena, name, strcspn(name, "="))};
+  for (const Option *option = OPTIONS; option < OPTIONS + ROWS; option++) {
+    if (!(option->commands & command->id)) continue;
+    if (name == word + 1 && !strcmp(option->name, spelling.typed))
+      return suggest("did you mean '--%s'?", option->name);
+    offer_spelling(&spelling, option->name);
+  }
+  return spelling.meant && suggest("did you mean '--%s'?", spelling.meant);
+}
+
 static bool read_words(Arena *arena, Options *options, int argc, char **argv) {
   struct option names[ROWS + 1] = {0};
   char letters[2 * ROWS + 3] = "";
@@ -259,7 +282,7 @@ static bool read_words(Arena *arena, Options *options, int argc, char **argv) {
     }
     const Option *option = option_for(options->command, code);
     if (!option || is_abbreviated(option, word))
-      return fail_with("'%s' has no option '%s'", options->command->name, word);
+      return refuse_option(arena, options->command, word);
     if (!set_option(arena, options, option, optarg)) return false;
   }
   for (; optind < argc; optind++)
@@ -277,6 +300,7 @@ static bool check_emit(Arena *arena, Options *options) {
   if (!options->emit) options->emit = "obj";
   if (!options->output && is_allowed(arena, "obj|shared", options->emit))
     return fail_with("--emit %s needs -o PATH", options->emit);
+  if (options->depfile && !options->output) return fail_with("--depfile needs -o PATH");
   const char *needed = target_for_form(options->emit);
   if (!needed) return true;
   if (options->targets.count && !has_word(options->targets, needed))

@@ -52,6 +52,8 @@ struct Options {
   int64_t older_than;
   bool all, strict, require_certified;
   Words targets, gpus;
+  Words cpus; // for `compile`, in place of `cpu`
+  const char *triple, *depfile;
   const char *kernel, *cpu, *output, *emit, *out, *expect, *passes, *through;
   const char *route, *profile, *promotion, *save_profile, *trace;
   int64_t hot_opcode_threshold, hot_window_threshold, queue_len_threshold;

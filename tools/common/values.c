@@ -102,10 +102,22 @@ static bool read_given(const Binder *binder, int param, const char *text) {
                    given.rank ? spell_shape(given).text : "");
 }
 
+static bool suggest_parameter(const Binder *binder, const char *name) {
+  const KilnKernel *kernel = binder->kernel;
+  const char *names = "";
+  for (int n = 0; n < kernel->param_count; n++)
+    if (kernel->params[n].role != KILN_ABI_RESULT)
+      names = arena_printf(binder->arena, "%s %s", names, kernel->params[n].name);
+  for (int n = 0; n < kernel->size_count; n++)
+    names = arena_printf(binder->arena, "%s %s", names, kernel->sizes[n]);
+  return suggest_among(binder->arena, name, names);
+}
+
 static bool refuse_name(const Binder *binder, const char *name) {
   const KilnKernel *kernel = binder->kernel;
   fail_with("kernel '%s' has no input '%s'", kernel->name, name);
   if (find_size(kernel, name) != UNKNOWN) return suggest("it is a size: write -D %s=...", name);
+  suggest_parameter(binder, name);
   const char *inputs = "";
   for (const KilnParamDef *param = kernel->params; param < kernel->params + kernel->param_count;
        param++)
@@ -146,8 +158,9 @@ static bool read_define(const Binder *binder, const Setting *define) {
   int param = find_param(binder->kernel, define->name);
   if (param != UNKNOWN && binder->kernel->params[param].role == KILN_ABI_SCALAR)
     return define_scalar(binder, define, param);
-  return fail_with("-D %s matches no size or scalar input that kernel '%s' leaves open",
-                   define->name, binder->kernel->name);
+  fail_with("-D %s matches no size or scalar input that kernel '%s' leaves open", define->name,
+            binder->kernel->name);
+  return suggest_parameter(binder, define->name);
 }
 
 static bool read_defines(const Binder *binder) {

@@ -48,6 +48,15 @@ static void print_overview(FILE *out) {
       out);
 }
 
+static void suggest_command(const char *typed) {
+  Arena arena = {0};
+  const char *names = "--help --version";
+  for (int n = 0; n < COUNT_OF(COMMANDS); n++)
+    names = arena_printf(&arena, "%s %s", verb_of(&COMMANDS[n]), names);
+  suggest_among(&arena, typed, names);
+  arena_free(&arena);
+}
+
 typedef struct {
   const Command *command;
   int argc;
@@ -89,6 +98,7 @@ int main(int argc, char **argv) {
     print_version("kiln");
   } else {
     fail_with("'%s' is not a command of kiln", argv[1]);
+    suggest_command(argv[1]);
     suggest("'kiln --help' lists them");
     return EXIT_USAGE;
   }

@@ -56,10 +56,12 @@ static const KilnKernel *pick_kernel(Arena *arena, void *handle, const Options *
     if (!options->kernel || !strcmp(info.name, options->kernel)) picked = kernel;
     names = arena_printf(arena, "%s%s%s", names, *names ? ", " : "", info.name);
   }
-  if (!*names)
+  if (!*names) {
     fail_in(options->file, "this library needs a newer kiln-run");
-  else if (!picked)
+  } else if (!picked) {
     fail_in(options->file, "there is no kernel '%s' among %s", options->kernel, names);
+    suggest_among(arena, options->kernel, names);
+  }
   return picked;
 }
 
