@@ -1,15 +1,13 @@
-cmake_minimum_required(VERSION 3.20)
+cmake_minimum_required(VERSION 3.21)
 project(Kiln VERSION 0.1.0 LANGUAGES C)
 
-if(NOT CMAKE_BUILD_TYPE)
-  set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
-endif()
+include(cmake/Options.cmake)
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
-add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -Werror -ffp-contract=off)
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffp-contract=off)
 add_compile_definitions(_GNU_SOURCE)
 include_directories(${PROJECT_SOURCE_DIR})
 
@@ -29,6 +27,11 @@ function(kiln_folder_library name)
   target_link_libraries(kiln_${name} PUBLIC ${ARGN})
 endfunction()
 
+if(KILN_RUNTIME_ONLY)
+  include(cmake/RuntimeOnly.cmake)
+  return()
+endif()
+
 foreach(folder support ir frontend passes runtime backends/llvm backends/spirv tools test)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     # The prefix holds other libraries too, which must not replace those that LLVM was built with.
@@ -39,4 +42,4 @@ foreach(folder support ir frontend passes runtime backends/llvm backends/spirv t
     add_subdirectory(${folder})
   endif()
 endforeach()
-include(cmake/Bundled.cmake)
+include(cmake/Products.cmake)

@@ -1,4 +1,7 @@
 # Builds each *_test.c as a cmocka program, and writes bin/kiln-lit, which runs lit on this build.
+if(NOT KILN_DEVELOP)
+  return()
+endif()
 
 find_program(KILN_LIT lit HINTS /usr/lib/llvm-22/bin)
 find_program(KILN_FILECHECK FileCheck HINTS /usr/lib/llvm-22/bin)

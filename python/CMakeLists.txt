@@ -1,0 +1,31 @@
+# The Python package's native module. It uses the stable ABI, so one wheel serves every later Python.
+# In a build folder, python/ holds the whole package, for PYTHONPATH.
+if(DEFINED SKBUILD)
+  set(required REQUIRED)
+elseif(KILN_PYTHON)
+  set(Python_EXECUTABLE ${KILN_PYTHON})
+endif()
+find_package(Python 3.10 COMPONENTS Interpreter Development.Module ${required})
+if(NOT Python_FOUND)
+  message(STATUS "No Python package: it needs the headers of Python 3.10 or later")
+  return()
+endif()
+
+set(package ${CMAKE_CURRENT_BINARY_DIR}/kiln)
+add_library(kiln_python MODULE core.c)
+target_link_libraries(kiln_python PRIVATE kiln_runtime Python::Module)
+target_link_options(kiln_python PRIVATE LINKER:--exclude-libs,ALL)
+target_compile_definitions(kiln_python PRIVATE KILN_VERSION="${PROJECT_VERSION}")
+set_target_properties(kiln_python PROPERTIES
+  PREFIX "" OUTPUT_NAME _core SUFFIX .abi3.so LIBRARY_OUTPUT_DIRECTORY $<1:${package}>)
+
+if(DEFINED SKBUILD)
+  install(TARGETS kiln_python DESTINATION .)
+else()
+  file(MAKE_DIRECTORY ${package})
+  file(GLOB files CONFIGURE_DEPENDS kiln/*.py* kiln/py.typed)
+  foreach(path IN LISTS files ITEMS ${PROJECT_BINARY_DIR}/bin)
+    cmake_path(GET path FILENAME name)
+    file(CREATE_LINK ${path} ${package}/${name} SYMBOLIC)
+  endforeach()
+endif()
