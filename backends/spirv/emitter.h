@@ -125,6 +125,7 @@ Id emit_thread(Emitter *e);
 Id emit_subgroup(Emitter *e);
 Id emit_shuffle(Emitter *e, Node *shuffle);
 void emit_fault(Emitter *e, Node *fault);
+Id emit_clock(Emitter *e);
 Id emit_faulted(Emitter *e);
 // One axis of a built-in that has three.
 Id load_axis(Emitter *e, SpvBuiltIn builtin, int axis);

@@ -90,6 +90,11 @@ Id emit_shuffle(Emitter *e, Node *shuffle) {
   return emit(e, SpvOpBitcast, type, WORDS(pair));
 }
 
+Id emit_clock(Emitter *e) {
+  e->module->needs |= KILN_NEEDS_CLOCK;
+  return emit(e, SpvOpReadClockKHR, T_U64, WORDS(word_constant(e->module, SpvScopeDevice)));
+}
+
 static Id update_status(Emitter *e, SpvOp op, size_t field, uint32_t value) {
   Module *m = e->module;
   Id word = global_pointer(e, T_U32, load_slot(e, KILN_SLOT_STATUS), (int64_t)field, false);

@@ -30,6 +30,7 @@ static const struct {
     {SpvCapabilityRoundingModeRTE, ANY_FLOAT},
     {SpvCapabilityGroupNonUniform, KILN_NEEDS_SUBGROUPS},
     {SpvCapabilityGroupNonUniformShuffle, KILN_NEEDS_SHUFFLE},
+    {SpvCapabilityShaderClockKHR, KILN_NEEDS_CLOCK},
     {SpvCapabilityInt64Atomics, KILN_NEEDS_ATOMIC64 | KILN_NEEDS_SHARED_ATOMIC64},
     {SpvCapabilityAtomicFloat32AddEXT, ANY_ATOMIC_ADD_F32},
     {SpvCapabilityAtomicFloat64AddEXT, ANY_ATOMIC_ADD_F64},
@@ -46,6 +47,7 @@ static const struct {
   unsigned needs; // any of these
 } extensions[] = {
     {"SPV_EXT_shader_atomic_float_add", ANY_ATOMIC_ADD_F32 | ANY_ATOMIC_ADD_F64},
+    {"SPV_KHR_shader_clock", KILN_NEEDS_CLOCK},
     {"SPV_KHR_cooperative_matrix", KILN_NEEDS_MATRICES},
     {"SPV_KHR_bfloat16", KILN_NEEDS_MATRIX_BF16},
 };

@@ -215,6 +215,7 @@ static void emit_statement(Emitter *e, Node *node) {
   case OP_INSTRUCTION: emit_matrix_instruction(e, node); break;
   case OP_FAULT: emit_fault(e, node); break;
   case OP_FAULTED: define(e, node, single(e, emit_faulted(e))); break;
+  case OP_CLOCK: define(e, node, single(e, emit_clock(e))); break;
   case OP_PREFETCH: break; // Vulkan has no such hint
   default: bug("spirv", "'%s' is not a statement of a stage", op_info(node->op)->spelling);
   }

@@ -33,12 +33,13 @@ typedef struct {
     VkPhysicalDeviceVulkan12Features v12;
     VkPhysicalDeviceSubgroupSizeControlFeaturesEXT subgroups;
     VkPhysicalDeviceShaderAtomicFloatFeaturesEXT atomics;
+    VkPhysicalDeviceShaderClockFeaturesKHR clocks;
     MatrixFeatures matrices;
     BfloatFeatures bfloats;
   } features;
   VkBool32 has_compute_queue, has_shuffle, has_vote, has_vulkan_1_2;
   VkBool32 has_shape[2][2]; // of matrices: by whether the side is 16, and whether they hold bf16
-  bool controls_subgroups, has_float_atomics, has_matrices, has_bfloats; // extensions
+  bool controls_subgroups, has_float_atomics, has_matrices, has_bfloats, has_clock; // extensions
   uint32_t queue_family;
 } Physical;
 

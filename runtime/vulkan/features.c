@@ -43,6 +43,7 @@ static const Requirement requirements[] = {
     {KILN_NEEDS_SHARED_ATOMIC_ADD_F32, FEATURE(atomics, shaderSharedFloat32AtomicAdd)},
     {KILN_NEEDS_ATOMIC_ADD_F64, FEATURE(atomics, shaderBufferFloat64AtomicAdd)},
     {KILN_NEEDS_SHARED_ATOMIC_ADD_F64, FEATURE(atomics, shaderSharedFloat64AtomicAdd)},
+    {KILN_NEEDS_CLOCK, FEATURE(clocks, shaderDeviceClock)},
     {KILN_NEEDS_MATRICES, FEATURE(matrices, cooperativeMatrix)},
     {KILN_NEEDS_MATRIX_BF16, FEATURE(bfloats, shaderBFloat16Type)},
     {KILN_NEEDS_MATRIX_BF16, FEATURE(bfloats, shaderBFloat16CooperativeMatrix)},
@@ -90,6 +91,9 @@ static void chain_features(Physical *physical) {
   if (physical->has_float_atomics)
     chain(head, &physical->features.atomics,
           VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_ATOMIC_FLOAT_FEATURES_EXT);
+  if (physical->has_clock)
+    chain(head, &physical->features.clocks,
+          VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_CLOCK_FEATURES_KHR);
   if (physical->has_matrices)
     chain(head, &physical->features.matrices, (VkStructureType)STRUCTURE_MATRIX_FEATURES);
   if (physical->has_bfloats)
@@ -118,6 +122,7 @@ static KilnStatus find_extensions(KilnContext *context, const Api *api, Physical
     const char *name = extensions[i].extensionName;
     physical->controls_subgroups |= !strcmp(name, VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME);
     physical->has_float_atomics |= !strcmp(name, VK_EXT_SHADER_ATOMIC_FLOAT_EXTENSION_NAME);
+    physical->has_clock |= !strcmp(name, VK_KHR_SHADER_CLOCK_EXTENSION_NAME);
     physical->has_matrices |= !strcmp(name, MATRIX_EXTENSION);
     physical->has_bfloats |= !strcmp(name, BFLOAT_EXTENSION);
   }
@@ -197,11 +202,12 @@ KilnStatus kiln_vk_create_device(Device *device) {
   for (const Requirement *r = requirements; r < requirements_end; r++)
     *(VkBool32 *)((char *)&enabled + r->field) = is_met(physical, r);
 
-  const char *extensions[4];
+  const char *extensions[5];
   uint32_t count = 0;
   if (physical->controls_subgroups)
     extensions[count++] = VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME;
   if (physical->has_float_atomics) extensions[count++] = VK_EXT_SHADER_ATOMIC_FLOAT_EXTENSION_NAME;
+  if (physical->has_clock) extensions[count++] = VK_KHR_SHADER_CLOCK_EXTENSION_NAME;
   if (physical->has_matrices) extensions[count++] = MATRIX_EXTENSION;
   if (physical->has_bfloats) extensions[count++] = BFLOAT_EXTENSION;
 

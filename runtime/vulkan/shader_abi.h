@@ -48,6 +48,7 @@ enum {
   KILN_NEEDS_MATRIX16_BF16 = 1 << 16,
   KILN_NEEDS_MATRIX8_F16 = 1 << 17,
   KILN_NEEDS_MATRIX8_BF16 = 1 << 18,
+  KILN_NEEDS_CLOCK = 1 << 19,
 };
 
 enum {
