@@ -44,6 +44,7 @@ typedef struct {
   const Counts *profile;     // recorded from this kernel, or NULL
   const Promotion *evidence; // to use in place of counting, or NULL
   bool is_certified;         // the kernel's megakernel has been, on the device that will run it
+  bool records_timeline;     // see passes/record_timeline.h
 } RouteRequest;
 
 // How `promote` came to the route taken.

@@ -3,7 +3,7 @@
 #include "tools/commands.h"
 #include "tools/common/devices.h"
 #include "tools/common/errors.h"
-#include "tools/common/job.h"
+#include "tools/examine.h"
 #include "tools/subject.h"
 
 static void collect_sources(Arena *arena, const Kernel *lowered, Reference *reference) {
@@ -40,7 +40,8 @@ static bool compile_and_run(Driver *driver, Interpreter *interpreter, Launcher *
   LlvmJit *jit = llvm_jit(&artifact, &driver->diags);
   if (!jit) return false;
   launcher->kernel = llvm_jit_library(jit)->kernels[0];
-  bool ok = run_job(launcher, options);
+  bool ok =
+      run_examined_job(launcher, options, examine_routes, &(Original){driver, targets, launcher});
   llvm_jit_free(jit);
   return ok;
 }

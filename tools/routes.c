@@ -54,6 +54,15 @@ const char *promotion_text(Arena *arena, const Promotion *evidence) {
   return text;
 }
 
+bool is_promoted_text(const char *text) {
+  json_t *object = json_loads(text, 0, NULL);
+  Promotion evidence = {.execution_mode =
+                            json_string_value(json_object_get(object, "execution_mode"))};
+  bool promoted = is_promoted(&evidence);
+  json_decref(object);
+  return promoted;
+}
+
 static bool read_field(Arena *arena, const json_t *value, const Field *field, void *at) {
   if (field->type == JSON_INTEGER && json_is_integer(value))
     *(int64_t *)at = json_integer_value(value);

@@ -24,6 +24,7 @@ RouteRequest request_for(const RouteOptions *options, const Kernel *kernel);
 
 // The evidence, as the artifact stores it.
 const char *promotion_text(Arena *arena, const Promotion *evidence);
+bool is_promoted_text(const char *text);
 // Adds `route`, `route_choice` and `promotion` to a report.
 void add_route(json_t *report, const Compilation *compilation);
 void print_route(const Compilation *compilation);

@@ -36,7 +36,7 @@ static bool compare_element(void *context, int64_t position, Number want) {
 void compare_with_array(Comparison *comparison, const Array *want, const uint8_t *exempt) {
   int64_t count = shape_count(want->shape);
   for (int64_t n = 0; n < count; n++) {
-    if (exempt[n])
+    if (exempt && exempt[n])
       comparison->exempt++;
     else
       compare_at(comparison, n, get_element(want->type, want->data, n));

@@ -20,7 +20,7 @@ typedef struct {
 typedef LIST(Comparison) Comparisons;
 
 void compare_at(Comparison *comparison, int64_t position, Number want);
-// `exempt` has a byte for each element, which is non-zero for those to skip.
+// `exempt` is NULL, or has a byte for each element, which is non-zero for those to skip.
 void compare_with_array(Comparison *comparison, const Array *want, const uint8_t *exempt);
 // Returns false after reporting that the file cannot be read, or has another shape.
 bool compare_with_file(Comparison *comparison, const char *path);

@@ -12,6 +12,9 @@ typedef struct {
   const Values *values;
   Comparisons comparisons;
   Timing timing; // with no samples if nothing was timed
+  Examiner *examine;
+  void *examiner;
+  Findings findings;
 } Job;
 
 // The same inputs with outputs of their own, for the interpreter to fill.
@@ -81,7 +84,15 @@ static bool write_and_time(Job *job) {
   Outputs outputs = {.arena = job->arena};
   bool ok = (!options->out || write_results(job->values, options->out, &outputs)) &&
             (!options->bench || time_launches(job->launcher, (int)options->repeat, &job->timing));
-  return finish_outputs(&outputs, ok);
+  ok = ok && (!job->examine || job->examine(job->examiner, &outputs, &job->findings));
+  return finish_outputs(&outputs, ok && !job->findings.failed) || (ok && job->findings.failed);
+}
+
+static void add_stored_route(json_t *report, const Launcher *launcher) {
+  const char *promotion = launcher_variant(launcher)->promotion;
+  json_object_set_new(report, "route", json_string(launcher_route(launcher)));
+  if (promotion && *promotion)
+    json_object_set_new(report, "promotion", json_loads(promotion, 0, NULL));
 }
 
 static json_t *job_json(const Job *job) {
@@ -93,6 +104,8 @@ static json_t *job_json(const Job *job) {
   json_object_update_new(report, json_pack("{s:s, s:s, s:o?, s:o}", "kernel", kernel->name,
                                            "target", launcher_target(job->launcher), "adapter",
                                            adapter ? adapter_json(adapter) : NULL, "sizes", sizes));
+  if (job->launcher->instance) add_stored_route(report, job->launcher);
+  if (job->findings.parity) json_object_set(report, "parity", job->findings.parity);
   if (!job->options->bench) json_object_set_new(report, "results", results_json(job->values));
   if (job->options->check || job->options->expect)
     json_object_set_new(report, "check", comparisons_json(job->comparisons));
@@ -105,17 +118,29 @@ static bool report_job(const Job *job) {
   if (!json && !job->options->bench) print_results(job->values);
   print_comparisons(job->comparisons, json);
   if (!json && job->timing.samples) print_timing(job->launcher, &job->timing);
+  if (!json && job->timing.samples && job->launcher->instance)
+    printf("  route     %s%s\n", launcher_route(job->launcher),
+           job->findings.parity && !job->findings.failed
+               ? "; the interpreter's outputs and the fused ones agree"
+               : "");
   return !json || print_report(job_json(job));
 }
 
-bool run_job(Launcher *launcher, const Options *options) {
+bool run_examined_job(Launcher *launcher, const Options *options, Examiner *examine, void *context) {
   Job job = {.arena = launcher->arena,
              .launcher = launcher,
              .options = options,
-             .values = launcher->values};
+             .values = launcher->values,
+.examine = examine,
+.examiner = context};
   bool launched = open_launcher(launcher) && launch_and_check(&job);
   bool passed = all_pass(job.comparisons);
   bool ok = launched && (!passed || write_and_time(&job)) && report_job(&job) && passed;
+  json_decref(job.findings.parity);
   close_launcher(launcher);
-  return ok;
+  return ok && !job.findings.failed;
+}
+
+bool run_job(Launcher *launcher, const Options *options) {
+  return run_examined_job(launcher, options, NULL, NULL);
 }

@@ -1,5 +1,6 @@
 #include "tools/common/launcher.h"
 
+#include "runtime/context.h"
 #include "tools/common/errors.h"
 #include <string.h>
 
@@ -41,6 +42,15 @@ bool launches_on_gpu(const Launcher *launcher) {
 
 const char *launcher_target(const Launcher *launcher) {
   return launcher->instance ? kiln_backend_name(launcher_adapter(launcher)->backend) : "ref";
+}
+
+const KilnVariantDef *launcher_variant(const Launcher *launcher) {
+  return kiln_instance_program(launcher->instance)->variant;
+}
+
+const char *launcher_route(const Launcher *launcher) {
+  int32_t route = launcher_variant(launcher)->route;
+  return route == KILN_ABI_FUSED ? "fused" : route == KILN_ABI_INTERPRETER ? "interpreter" : "dispatch";
 }
 
 static bool upload(Launcher *launcher, int param) {

@@ -47,5 +47,8 @@ bool restore_inouts(Launcher *launcher);
 const KilnAdapter *launcher_adapter(const Launcher *launcher);
 bool launches_on_gpu(const Launcher *launcher);
 const char *launcher_target(const Launcher *launcher); // as `--target` spells it
+// These two need an instance.
+const KilnVariantDef *launcher_variant(const Launcher *launcher);
+const char *launcher_route(const Launcher *launcher); // as `--route` spells it
 
 #endif

@@ -340,6 +340,9 @@ static bool check_together(Arena *arena, Options *options) {
   if (options->gpus.count && !has_word(options->targets, "cuda"))
     return fail_with("--gpu needs --target cuda");
   if (options->adapter && !options->targets.count) return fail_with("--adapter needs --target");
+  if ((options->trace || options->save_profile) && has_word(options->targets, "ref"))
+    return fail_with("--%s needs compiled code, and --target ref has none",
+                     options->trace ? "trace" : "save-profile");
   options->bench |= command->id == COMMAND_BENCH;
   return !options->repeat || options->bench || fail_with("--repeat needs --bench");
 }

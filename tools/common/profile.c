@@ -73,3 +73,14 @@ json_t *read_profile_file(const char *path) {
   json_decref(profile);
   return NULL;
 }
+
+void write_profile(FILE *out, const char *kernel, int64_t queue_len, int64_t hot_opcode,
+                   int64_t hot_window) {
+  json_t *profile =
+      json_pack("{s:i, s:{s:{s:I, s:I, s:I}}}", "schema_version", PROFILE_SCHEMA_VERSION, "kernels",
+                kernel, "queue_len", (json_int_t)queue_len, "hot_opcode_count",
+                (json_int_t)hot_opcode, "hot_window_count", (json_int_t)hot_window);
+  json_dumpf(profile, out, JSON_INDENT(2));
+  fputc('\n', out);
+  json_decref(profile);
+}

@@ -13,5 +13,7 @@ json_t *read_profile_file(const char *path);
 // Whether the profile has that kernel.
 bool find_in_profile(json_t *profile, const char *kernel, int64_t *queue_len, int64_t *hot_opcode,
                      int64_t *hot_window);
+void write_profile(FILE *out, const char *kernel, int64_t queue_len, int64_t hot_opcode,
+                   int64_t hot_window);
 
 #endif
