@@ -16,7 +16,7 @@ from bench.measure import Session
 from bench.pack import pack
 from bench.report import Report
 from bench.timing import measure_roofline
-from bench.workloads import WORKLOADS
+from bench.workloads import ROUTES, WORKLOADS
 
 PEERS = ["eager", "compile", "jax"]
 SANITIZERS = ["memcheck", "racecheck"]
@@ -46,6 +46,7 @@ def parse_options() -> argparse.Namespace:
         parser, "--targets", ["cpu", "cuda", "vulkan"], "default: cpu, or in a pack the others"
     )
     add_list(parser, "--peers", PEERS, "default: all")
+    add_list(parser, "--routes", ROUTES, "beside auto, for workloads with loops; default: all")
     add("--only-kiln", action="store_const", const=[], dest="peers", help="run no peers")
     add("--threads", type=int, metavar="N", help="keep every contender to N cores")
     add("--rounds", type=int, metavar="N", help="turns for each; default: 3, or 1 on a GPU")
@@ -62,7 +63,7 @@ def parse_options() -> argparse.Namespace:
         add("--pack", type=Path, metavar="DIR", help="fill DIR for a GPU host, and time nothing")
         add("--gpu", metavar="NAME", help="what the pack's PTX is for, such as sm_90a")
     parser.set_defaults(packed=packed, pack=None, peers=PEERS, steps=["check", "bench"])
-    parser.set_defaults(patience=600, device="gpu" if packed else "cpu")
+    parser.set_defaults(routes=ROUTES, patience=600, device="gpu" if packed else "cpu")
     options = parser.parse_intermixed_args()
 
     unknown = set(options.names) - {workload.name for workload in WORKLOADS}
@@ -130,7 +131,7 @@ def main() -> int:
         os.chdir(ROOT)
         checked = options.targets if "check" in options.steps else []
         sanitizers = [step for step in options.steps if step in SANITIZERS]
-        passed = run_packed(options.names, checked, sanitizers)
+        passed = run_packed(options.names, checked, options.routes, sanitizers)
         if "bench" in options.steps:
             passed &= benchmark(options)
         return 0 if passed else 1
@@ -139,7 +140,10 @@ def main() -> int:
     os.environ["PATH"] = f"{programs}{os.pathsep}{os.environ['PATH']}"
     if options.pack:
         runner = programs / "kiln-run"
-        return 0 if pack(options.pack, runner, options.targets, options.names, options.gpu) else 1
+        packed = pack(
+            options.pack, runner, options.targets, options.routes, options.names, options.gpu
+        )
+        return 0 if packed else 1
     return 0 if benchmark(options) else 1
 
 

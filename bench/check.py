@@ -21,6 +21,7 @@ from bench.arrays import Arrays
 from bench.commands import CommandFailure, Words, call, compile_shared, define_options
 from bench.compare import Failure, compare_folder
 from bench.suite import Check, list_checks
+from bench.workloads import ROUTES
 
 PACKED_CHECKS = Path("checks/list.json")
 SANITIZER_STATUS = 99
@@ -99,12 +100,21 @@ def sanitizer_prefix(tool: str) -> Words:
     return [program, "--tool", tool, *options]
 
 
-def run_packed(names: list[str], targets: list[str], sanitizers: list[str]) -> bool:
+def run_packed(
+    names: list[str], targets: list[str], routes: list[str], sanitizers: list[str]
+) -> bool:
     """Runs a pack's checks, from its folder. With no names, runs them all."""
     checks = [Check(**fields) for fields in json.loads(PACKED_CHECKS.read_text())]
     checks = [check for check in checks if not names or check.group in names]
     libraries, jobs = PACKED_CHECKS.parent, len(os.sched_getaffinity(0))
     verdicts = [Runner(target, libraries).run(checks, jobs) for target in targets]
+    for route in routes:
+        for target in targets:
+            folder = libraries / route
+            built = [c for c in checks if library_path(folder, c.build_name, target).exists()]
+            if built:
+                print(f"by the {route} route:", flush=True)
+                verdicts.append(Runner(target, folder).run(built, jobs))
     for tool in sanitizers:
         print(f"under {tool}:", flush=True)
         verdicts.append(Runner("cuda", libraries, sanitizer_prefix(tool)).run(checks, jobs))
@@ -116,6 +126,7 @@ def main() -> int:
     parser.add_argument("names", nargs="+", help="specs or cases by name, or all 'specs', 'cases'")
     parser.add_argument("--target", choices=["ref", "cpu", "vulkan", "cuda"], required=True)
     parser.add_argument("--work", type=Path, required=True, help="a folder for data and libraries")
+    parser.add_argument("--route", choices=[*ROUTES, "auto"], default="auto")
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument(
         "--may-refuse",
@@ -130,7 +141,9 @@ def main() -> int:
     failures = []
     if options.target != "ref":
         host = ["--cpu", "host"] if options.target == "cpu" else []
-        failures = compile_checks(checks, options.work, options.target, host)
+        failures = compile_checks(
+            checks, options.work, options.target, [*host, "--route", options.route]
+        )
         for failure in failures:
             print(f"FAIL {failure}")
         checks = [

@@ -30,10 +30,11 @@ class Entry:
     """One contender in one idiom."""
 
     contender: str  # a peer, or one of Kiln's targets
-    idiom: str = ""
+    idiom: str = ""  # for Kiln, the route asked for, or nothing for `auto`
     compile_s: float | None = None
     peak_bytes: int | None = None
     adapter: Any = None  # as `kiln-run` describes it
+    route: str | None = None  # that Kiln took
     error: str | None = None
     results: Path = Path()  # what its first run gave
     measure: Callable[[], float] | None = None

@@ -53,12 +53,24 @@ class Row:
     entries: list[Entry] = field(default_factory=list)
 
 
+def routes_of(workload: Workload, asked: list[str]) -> list[str]:
+    """The empty name stands for `auto`, and comes first."""
+    return ["", *asked] if workload.loops else [""]
+
+
 def compile_workload(
-    workload: Workload, sizes: Sizes, target: str, folder: Path, options: Words
+    workload: Workload, sizes: Sizes, target: str, route: str, folder: Path, options: Words
 ) -> None:
-    """Writes TARGET/NAME.so, with the sizes left open, and how long that took beside it."""
-    library = folder / target / f"{workload.name}.so"
-    words = ["--target", target, *define_options(types_of(sizes)), *options]
+    """Writes TARGET/ROUTE/NAME.so, with the sizes left open, and how long that took beside it."""
+    library = folder / target / route / f"{workload.name}.so"
+    words = [
+        "--target",
+        target,
+        "--route",
+        route or "auto",
+        *define_options(types_of(sizes)),
+        *options,
+    ]
     start = time.perf_counter()
     compile_shared(spec_path(workload.spec), library, words)
     library.with_suffix(".seconds").write_text(str(time.perf_counter() - start))
@@ -111,25 +123,27 @@ class Session:
         command = kiln_command(self.libraries / target / "softmax.so", target, inputs)
         return run_on_device(self.arrays, command)[1]
 
-    def run_kiln(self, row: Row, target: str) -> Entry:
+    def run_kiln(self, row: Row, target: str, route: str) -> Entry:
         """Runs it once, for its results and its peak memory."""
-        entry = Entry(target, results=self.work / "results" / row.workload.name / target)
+        entry = Entry(
+            target, route, results=self.work / "results" / row.workload.name / f"{target}-{route}"
+        )
         shutil.rmtree(entry.results, ignore_errors=True)
         entry.results.mkdir(parents=True)
-        library = self.libraries / target / f"{row.workload.name}.so"
+        library = self.libraries / target / route / f"{row.workload.name}.so"
         command = kiln_command(library, target, row.inputs)
         entry.measure = partial(time_kiln, command)
         try:
             if not self.options.packed:
                 host = ["--cpu", "host"] if target == "cpu" else []
-                compile_workload(row.workload, row.sizes, target, self.libraries, host)
+                compile_workload(row.workload, row.sizes, target, route, self.libraries, host)
             first_run = [*command, "--repeat", "1", "--out", entry.results]
-            if self.options.device == "gpu":
+            if self.options.device == "gpu" and not route:
                 report, peak = run_on_device(self.arrays, first_run)
                 peak = max(0, peak - self.context_bytes(target))
             else:
                 report, peak = run_on_host(first_run)
-            entry.adapter, entry.peak_bytes = report["adapter"], peak
+            entry.adapter, entry.route, entry.peak_bytes = report["adapter"], report["route"], peak
             entry.compile_s = float(library.with_suffix(".seconds").read_text())
         except Failure as failure:
             entry.error = str(failure)
@@ -166,7 +180,11 @@ class Session:
             for row in rows:
                 row.entries += [entry for peer in row.peers for entry in peer.entries()]
             for row in rows:
-                row.entries[:0] = [self.run_kiln(row, target) for target in self.options.targets]
+                row.entries[:0] = [
+                    self.run_kiln(row, target, route)
+                    for target in self.options.targets
+                    for route in routes_of(row.workload, self.options.routes)
+                ]
                 self.check(row)
                 self.arrays.trim()
                 self.time(row)

@@ -2,7 +2,8 @@
 
 run         the script to start there
 bin/, lib/  kiln-run, the shared libraries that it needs, and a Vulkan loader
-checks/     the specs and cases compiled for each target, their inputs and expected results
+checks/     the specs and cases compiled for each target, their inputs and expected results;
+            those with loops, or those that were named, also for each route
 workloads/  the benchmark's specs, compiled for each target
 """
 
@@ -16,7 +17,7 @@ from pathlib import Path
 from bench.check import PACKED_CHECKS, compile_checks
 from bench.commands import ROOT, Words, call
 from bench.compare import Failure
-from bench.measure import PACKED_WORKLOADS, compile_workload
+from bench.measure import PACKED_WORKLOADS, compile_workload, routes_of
 from bench.suite import case_checks, list_checks
 from bench.workloads import WORKLOADS, parse_sizes
 
@@ -47,27 +48,42 @@ def copy_programs(runner: Path) -> None:
     Path("run").chmod(0o755)
 
 
-def compile_all(targets: list[str], names: list[str], gpu: str | None) -> list[str]:
+def compile_all(
+    targets: list[str], routes: list[str], names: list[str], gpu: str | None
+) -> list[str]:
     """Returns the failures."""
     checks = list_checks(names or ["cases", "specs"], PACKED_CHECKS.parent / "data")
     for source in [] if names else sorted(ROOT.glob("test/**/*.kiln")):
         if source.name != "cases.kiln" and "\n# given:" in source.read_text():
             checks += case_checks(source, PACKED_CHECKS.parent / "data" / source.stem)
     PACKED_CHECKS.write_text(json.dumps([asdict(check) for check in checks], default=str))
+    looping = {workload.spec for workload in WORKLOADS if workload.loops}
+    routed = [check for check in checks if names or check.group in looping]
     failures = []
     for target in targets:
         options: Words = ["--gpu", gpu] if gpu and target == "cuda" else []
         failures += compile_checks(checks, PACKED_CHECKS.parent, target, options)
+        for route in routes:
+            folder = PACKED_CHECKS.parent / route
+            failures += compile_checks(routed, folder, target, [*options, "--route", route])
         for workload in WORKLOADS:
-            try:
-                sizes = parse_sizes(workload.gpu)
-                compile_workload(workload, sizes, target, PACKED_WORKLOADS, options)
-            except Failure as failure:
-                failures.append(f"{target} {workload.name}: {failure}")
+            for route in routes_of(workload, routes):
+                try:
+                    sizes = parse_sizes(workload.gpu)
+                    compile_workload(workload, sizes, target, route, PACKED_WORKLOADS, options)
+                except Failure as failure:
+                    failures.append(f"{target} {workload.name} {route}: {failure}")
     return failures
 
 
-def pack(folder: Path, runner: Path, targets: list[str], names: list[str], gpu: str | None) -> bool:
+def pack(
+    folder: Path,
+    runner: Path,
+    targets: list[str],
+    routes: list[str],
+    names: list[str],
+    gpu: str | None,
+) -> bool:
     """With names, packs only those checks. What does not compile is reported and left out."""
     if folder.exists() and any(folder.iterdir()):
         if not (folder / MARK).exists():
@@ -77,7 +93,7 @@ def pack(folder: Path, runner: Path, targets: list[str], names: list[str], gpu: 
     (folder / MARK).touch()
     with contextlib.chdir(folder):
         copy_programs(runner)
-        failures = compile_all(targets, names, gpu)
+        failures = compile_all(targets, routes, names, gpu)
     for failure in failures:
         print(f"FAIL {failure}")
     size = sum(path.stat().st_size for path in folder.rglob("*"))

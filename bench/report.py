@@ -9,6 +9,7 @@ from typing import Any
 from bench.contenders import Entry
 from bench.measure import Row
 from bench.timing import Roofline
+from bench.workloads import ROUTES
 
 SCHEMA_VERSION = 1
 MIB = 2**20
@@ -29,6 +30,13 @@ def show(value: float | None, style: str) -> str:
 
 def milliseconds(seconds: float | None) -> str:
     return show(seconds and 1e3 * seconds, ".3f")
+
+
+def route_cells(record: Record | None) -> list[str]:
+    if not record:
+        return ["-", "-"]
+    time = "FAILED" if record["error"] else milliseconds(record["seconds"])
+    return [time, show(record["speed_up"], ".2f")]
 
 
 class Report:
@@ -61,12 +69,17 @@ class Report:
             fields = ("contender", "idiom", "seconds", "rounds_s", "compile_s", "error")
             record = {name: getattr(entry, name) for name in fields}
             records.append(record)
-            if entry.contender in self.targets:
+            if entry.contender in self.targets and entry.idiom:
+                record["speed_up"] = (
+                    best_peer / entry.seconds if best_peer and entry.seconds else None
+                )
+            elif entry.contender in self.targets:
                 ours, peak = entry.seconds, entry.peak_bytes
                 record |= {
                     "speed_up": best_peer / ours if best_peer and ours else None,
                     "roofline_share": floor / ours if ours else None,
                     "adapter": entry.adapter,
+                    "route": entry.route,
                     "peak_bytes": peak,
                     "too_much_memory": row.workload.fused and (peak or 0) > allowed,
                 }
@@ -104,7 +117,7 @@ class Report:
         speed_ups = {
             row["workload"]: record["speed_up"]
             for row, record in self.records()
-            if row["in_mean"] and record["contender"] == target
+            if row["in_mean"] and record["contender"] == target and not record["idiom"]
         }
         if not speed_ups or None in speed_ups.values():
             return None
@@ -116,7 +129,26 @@ class Report:
             "worst_speed_up": speed_ups[worst],
         }
 
+    def print_routes(self) -> None:
+        """The routes side by side: each one's time, and its speed-up over the best peer."""
+        lines = []
+        for row in self.rows:
+            for target in self.targets:
+                ours = {r["idiom"]: r for r in row["contenders"] if r["contender"] == target}
+                if len(ours) > 1:
+                    cells = [cell for route in ROUTES for cell in route_cells(ours.get(route))]
+                    lines.append(
+                        (row["workload"], target, [*cells, " " + (ours[""]["route"] or "-")])
+                    )
+        if lines:
+            print()
+            heading = [cell for route in ROUTES for cell in (f" {route}", "speed-up")]
+            self.print_line("routes, in ms", "target", [*heading, "auto takes"])
+        for line in lines:
+            self.print_line(*line)
+
     def print_ending(self) -> None:
+        self.print_routes()
         print()
         for row, record in self.records():
             who = f"{row['workload']}, {record['contender']} {record['idiom']}".strip()

@@ -10,6 +10,7 @@ from bench.arrays import Arrays, Values
 # A spec's sizes and integer inputs, and, as strings, its element types.
 Sizes = dict[str, Any]
 
+ROUTES = ["dispatch", "interpreter", "fused"]
 ELEMENT_BYTES = {"f16": 2, "bf16": 2, "f32": 4}
 
 
@@ -72,6 +73,11 @@ class Workload:
     @property
     def spec(self) -> str:
         return self.name.partition("-")[0]
+
+    @property
+    def loops(self) -> bool:
+        """Whether it runs its stages many times, so that the routes differ."""
+        return not parse_sizes(self.gpu).keys().isdisjoint({"steps", "L"})
 
     @property
     def in_mean(self) -> bool:

@@ -14,7 +14,7 @@
 
 // A pass may give a temporary one more extent than a user can, for its chunks.
 enum { MAX_RANK = 8, MAX_TEMP_RANK = MAX_RANK + 1 };
-enum { IS_LIKELY = 1, IS_NARROWED = 1, IS_ALONE = 1 }; // values of `imm`
+enum { IS_LIKELY = 1, IS_NARROWED = 1, IS_ALONE = 1, IS_GROUP = 1 }; // values of `imm`
 
 typedef enum { CLASS_NONE, CLASS_BOOL, CLASS_SIGNED, CLASS_UNSIGNED, CLASS_FLOAT } TypeClass;
 

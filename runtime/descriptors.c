@@ -38,13 +38,14 @@ static size_t length_of(const KilnProgram *program, uint64_t stage) {
   return KILN_DESCRIPTOR_ARGS + (size_t)program->variant->stages[stage].arg_count;
 }
 
-// The plan that launches a GPU's workers. After an interpreter's arguments comes its number.
+enum { STAGE = KILN_INTERPRETER_ARGS, WORKERS, REQUEST_WORDS };
+
+// The plan that launches a GPU's workers. Its own arguments follow the interpreter's.
 static int32_t launch_workers(KilnQueue *queue, const uint64_t *request) {
   KilnProgram *program = (KilnProgram *)queue;
   KilnDescriptors *recorded = program->descriptors;
-  int32_t stage = (int32_t)request[KILN_INTERPRETER_ARGS];
   uint64_t *args = memcpy(recorded->args, request, KILN_INTERPRETER_ARGS * sizeof *args);
-  return queue->launch(queue, stage, (int64_t)args[KILN_INTERPRETER_WORKERS], 0, args);
+  return queue->launch(queue, (int32_t)request[STAGE], (int64_t)request[WORKERS], 0, args);
 }
 
 static KilnStatus run_workers(KilnDescriptors *recorded, size_t first, int64_t tickets,
@@ -52,9 +53,9 @@ static KilnStatus run_workers(KilnDescriptors *recorded, size_t first, int64_t t
   KilnProgram *program = recorded->program;
   uint64_t counters = recorded->copy.address;
   const uint64_t request[] = {counters + KILN_COUNTERS_BYTES + first * sizeof(uint64_t), counters,
-                              (uint64_t)tickets, (uint64_t)workers,
-                              recorded->words[first + KILN_DESCRIPTOR_STAGE]};
-  return program->device->driver->run(program, launch_workers, request, KILN_INTERPRETER_ARGS + 1);
+                              (uint64_t)tickets, recorded->words[first + KILN_DESCRIPTOR_STAGE],
+                              (uint64_t)workers};
+  return program->device->driver->run(program, launch_workers, request, REQUEST_WORDS);
 }
 
 // A driver that cuts long loops short cannot keep a worker alive, so it gets a launch for each
@@ -173,8 +174,8 @@ static KilnStatus open_descriptors(KilnProgram *program) {
   KilnStatus status =
       kiln_buffer_reserve(device, &recorded->copy, KILN_COUNTERS_BYTES + (int64_t)bytes);
   if (!status)
-    status =
-        device->driver->upload(device, recorded->copy.address, recorded->words, KILN_COUNTERS_BYTES);
+    status = device->driver->upload(device, recorded->copy.address, recorded->words,
+                                    KILN_COUNTERS_BYTES);
   if (status) kiln_descriptors_release(program);
   return status;
 }

@@ -24,7 +24,6 @@ enum {
   KILN_INTERPRETER_QUEUE,    // the first descriptor's address
   KILN_INTERPRETER_COUNTERS, // the address of two u32, zero before and after each launch
   KILN_INTERPRETER_TICKETS,  // or 0 if each group is to run its own task of one descriptor
-  KILN_INTERPRETER_WORKERS,
   KILN_INTERPRETER_ARGS
 };
 

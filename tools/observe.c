@@ -103,7 +103,8 @@ static bool measure_clock(Launcher *launcher, double *ns_per_tick) {
     nanosleep(&(struct timespec){.tv_nsec = n ? CALIBRATION_NS : CALIBRATION_NS / 20}, NULL);
     if (!record(launcher, 1, &marks[n])) return false;
   }
-  bool has_moved = marks[0].count && marks[1].count && marks[1].spans->start > marks[0].spans->start;
+  bool has_moved =
+      marks[0].count && marks[1].count && marks[1].spans->start > marks[0].spans->start;
   *ns_per_tick = has_moved ? (marks[1].host_ns - marks[0].host_ns) /
                                  (double)(marks[1].spans->start - marks[0].spans->start)
                            : 1;

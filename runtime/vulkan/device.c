@@ -1,6 +1,7 @@
 // Opens and closes a device, and records, submits and waits for its command buffers.
 #include "runtime/vulkan/device.h"
 #include "runtime/vulkan/shader_abi.h"
+#include <string.h>
 #include <time.h>
 
 // Waking a sleeping thread can take longer than a short kernel runs, so a wait polls for this long
@@ -166,6 +167,9 @@ KilnStatus kiln_vk_open(KilnContext *context, int32_t number, KilnDevice **opene
   if (!device) return KILN_OUT_OF_MEMORY;
   device->base.context = context;
   KilnStatus status = start_device(device, number);
+  // Lavapipe 22.3 does, and 26.2 does not. The text starts with "Mesa" and the version.
+  device->base.cuts_loops = device->physical.v12.driverID == VK_DRIVER_ID_MESA_LLVMPIPE &&
+                            strncmp(device->physical.v12.driverInfo, "Mesa 26", 7) < 0;
   if (status == KILN_OK)
     *opened = &device->base;
   else

@@ -126,13 +126,14 @@ static bool report_job(const Job *job) {
   return !json || print_report(job_json(job));
 }
 
-bool run_examined_job(Launcher *launcher, const Options *options, Examiner *examine, void *context) {
+bool run_examined_job(Launcher *launcher, const Options *options, Examiner *examine,
+                      void *context) {
   Job job = {.arena = launcher->arena,
              .launcher = launcher,
              .options = options,
              .values = launcher->values,
-.examine = examine,
-.examiner = context};
+             .examine = examine,
+             .examiner = context};
   bool launched = open_launcher(launcher) && launch_and_check(&job);
   bool passed = all_pass(job.comparisons);
   bool ok = launched && (!passed || write_and_time(&job)) && report_job(&job) && passed;

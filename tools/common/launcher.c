@@ -50,7 +50,9 @@ const KilnVariantDef *launcher_variant(const Launcher *launcher) {
 
 const char *launcher_route(const Launcher *launcher) {
   int32_t route = launcher_variant(launcher)->route;
-  return route == KILN_ABI_FUSED ? "fused" : route == KILN_ABI_INTERPRETER ? "interpreter" : "dispatch";
+  return route == KILN_ABI_FUSED         ? "fused"
+         : route == KILN_ABI_INTERPRETER ? "interpreter"
+                                         : "dispatch";
 }
 
 static bool upload(Launcher *launcher, int param) {

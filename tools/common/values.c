@@ -292,7 +292,8 @@ static bool complete(const Binder *binder, int param) {
   Array *array = &binder->values->arrays[param];
   int role = binder->kernel->params[param].role;
   if (array->data) {
-    bool needed_again = role == KILN_ABI_INOUT && (options->check || options->bench || options->save_profile);
+    bool needed_again =
+        role == KILN_ABI_INOUT && (options->check || options->bench || options->save_profile);
     return !needed_again || copy_array(array, &binder->values->starts[param]);
   }
   if (!allocate_array(array)) return false;
