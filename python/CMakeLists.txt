@@ -12,12 +12,12 @@ if(NOT Python_FOUND)
 endif()
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/kiln)
-add_library(kiln_python MODULE core.c)
+add_library(kiln_python MODULE core.c calls.c)
 target_link_libraries(kiln_python PRIVATE kiln_runtime Python::Module)
 target_link_options(kiln_python PRIVATE LINKER:--exclude-libs,ALL)
 target_compile_definitions(kiln_python PRIVATE KILN_VERSION="${PROJECT_VERSION}")
 set_target_properties(kiln_python PROPERTIES
-  PREFIX "" OUTPUT_NAME _core SUFFIX .abi3.so LIBRARY_OUTPUT_DIRECTORY $<1:${package}>)
+  C_VISIBILITY_PRESET hidden PREFIX "" OUTPUT_NAME _core SUFFIX .abi3.so LIBRARY_OUTPUT_DIRECTORY $<1:${package}>)
 
 if(DEFINED SKBUILD)
   install(TARGETS kiln_python DESTINATION .)

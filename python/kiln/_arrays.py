@@ -2,10 +2,14 @@
 to make a result like it. PyTorch and JAX are never imported here; they are used if the caller has.
 """
 
+import functools
+import operator
 import sys
 from typing import Any
 
 import numpy as np
+
+from ._errors import ArgumentError
 
 CUDA_DEVICES = (2, 13)  # DLPack's codes for device and managed memory
 DEFAULT_STREAM = 1  # DLPack's name for CUDA's stream 0
@@ -14,11 +18,19 @@ DEFAULT_STREAM = 1  # DLPack's name for CUDA's stream 0
 Place = tuple[int, int] | None
 
 
+Made = tuple[Any, object]  # a new array, and its capsule
+
+
 class Framework:
     """Any library whose arrays have `__dlpack__`."""
 
     writable = True
     orders_frees = False  # whether memory that Python frees outlives the launches on its stream
+
+    def __init__(self, quick_export: Any = None, is_special: Any = None):
+        """The native code tries `quick_export` on each array for which `is_special` is false, and
+        falls back on `export`. Either may be None."""
+        self.hooks = (quick_export, is_special, self.allocate)
 
     def place(self, array: Any) -> Place:
         kind, index = array.__dlpack_device__()
@@ -31,26 +43,30 @@ class Framework:
         except TypeError:  # it predates DLPack 1
             return array.__dlpack__(stream=stream)
 
-    def allocate(self, like: Any, shape: tuple[int, ...], dtype: str) -> Any:
-        if not hasattr(like, "__array_namespace__"):
-            return np.empty(shape, dtype)
-        library = like.__array_namespace__()
-        return library.empty(shape, dtype=getattr(library, dtype), device=like.device)
+    def allocate(self, like: Any, shape: tuple[int, ...], dtype: str, place: Place) -> Made:
+        library = sys.modules.get(type(like).__module__.partition(".")[0])
+        if hasattr(like, "__array_namespace__"):
+            library = like.__array_namespace__()
+        elif not place:
+            library = np
+        if not library or not hasattr(library, "empty"):
+            raise ArgumentError(f"cannot make a {type(like).__name__}: pass each result by name")
+        array = library.empty(shape, dtype=getattr(library, dtype))
+        return array, FRAMEWORKS[type(array)].export(array, place)
 
 
 class NumPy(Framework):
+    def __init__(self) -> None:
+        super().__init__(np.ndarray.__dlpack__)  # which refuses a read-only array
+
     def place(self, array: Any) -> Place:
         return None
 
-    def export(self, array: Any, place: Place) -> object:
-        if array.flags.writeable:
-            return array.__dlpack__()
-        return super().export(array, None)
-
-    def allocate(self, like: Any, shape: tuple[int, ...], dtype: str) -> Any:
+    def allocate(self, like: Any, shape: tuple[int, ...], dtype: str, place: Place) -> Made:
         if dtype == "bfloat16":
-            raise TypeError("NumPy has no bfloat16; use PyTorch or JAX")
-        return np.empty(shape, dtype)
+            raise ArgumentError("NumPy has no type for a bf16 result; use PyTorch or JAX")
+        array = np.empty(shape, dtype)
+        return array, array.__dlpack__()
 
 
 class PyTorch(Framework):
@@ -59,9 +75,10 @@ class PyTorch(Framework):
     orders_frees = True
 
     def __init__(self, torch: Any):
-        self.torch = torch
+        self.torch, self.host = torch, torch.device("cpu")
         self.to_dlpack = torch.utils.dlpack.to_dlpack
         self.raw_stream = getattr(torch._C, "_cuda_getCurrentRawStream", self.public_stream)
+        super().__init__(self.to_dlpack, operator.attrgetter("requires_grad"))
 
     def public_stream(self, index: int) -> int:
         return self.torch.cuda.current_stream(index).cuda_stream
@@ -75,14 +92,14 @@ class PyTorch(Framework):
     def export(self, array: Any, place: Place) -> object:
         if array.requires_grad and self.torch.is_grad_enabled():
             raise TypeError("it requires a gradient, and kernels give none; use detach or no_grad")
-        if array.is_neg():
-            raise TypeError("it is a negated view; use resolve_neg")
         if place and array.is_cuda and self.raw_stream(place[0]) != place[1]:
             return super().export(array.detach(), place)
         return self.to_dlpack(array)
 
-    def allocate(self, like: Any, shape: tuple[int, ...], dtype: str) -> Any:
-        return like.new_empty(shape, dtype=getattr(self.torch, dtype))
+    def allocate(self, like: Any, shape: tuple[int, ...], dtype: str, place: Place) -> Made:
+        device = like.device if place else self.host
+        array = self.torch.empty(*shape or [()], dtype=getattr(self.torch, dtype), device=device)
+        return array, self.to_dlpack(array)
 
 
 class Jax(Framework):
@@ -92,27 +109,28 @@ class Jax(Framework):
 
     def __init__(self, jax: Any):
         self.jax = jax
-        self.hosts: dict[object, bool] = {}  # by sharding
-
-    def is_on_host(self, array: Any) -> bool:
-        sharding = array.sharding
-        if sharding not in self.hosts:
-            self.hosts[sharding] = [d.platform for d in sharding.device_set] == ["cpu"]
-        return self.hosts[sharding]
+        self.is_host = functools.cache(lambda at: all(d.platform == "cpu" for d in at.device_set))
+        self.maker = functools.lru_cache(maxsize=1024)(self.compile_maker)
+        super().__init__()
 
     def place(self, array: Any) -> Place:
-        return None if self.is_on_host(array) else super().place(array)
+        return None if self.is_host(array.sharding) else super().place(array)
 
     def export(self, array: Any, place: Place) -> object:
-        return super().export(array, place)
+        return super().export(array, place) if place else array.__dlpack__()
 
-    def allocate(self, like: Any, shape: tuple[int, ...], dtype: str) -> Any:
-        if dtype.endswith("64") and not self.jax.config.jax_enable_x64:
+    def compile_maker(self, sharding: object, shape: tuple[int, ...], dtype: str) -> Any:
+        """A compiled function makes an array ten times faster than `jax.numpy.empty` does."""
+        return self.jax.jit(lambda: self.jax.numpy.zeros(shape, dtype), out_shardings=sharding)
+
+    def allocate(self, like: Any, shape: tuple[int, ...], dtype: str, place: Place) -> Made:
+        make = self.maker(like.sharding, shape, dtype)
+        if dtype.endswith("64"):
             with self.jax.enable_x64(True):  # else it would quietly have 32 bits
-                return self.allocate(like, shape, dtype)
-        if self.is_on_host(like) or not shape:
-            return self.jax.device_put(np.empty(shape, self.jax.numpy.dtype(dtype)), like.device)
-        return self.jax.numpy.empty(shape, dtype, device=like.device)
+                array = make()
+        else:
+            array = make()
+        return array, self.export(array, place)
 
 
 class Frameworks(dict[type, Framework]):

@@ -1,4 +1,6 @@
-"""The types of python/core.c. Its handles are capsules, which only it can read."""
+"""The types of the native module. Its handles are capsules, which only it can read."""
+
+from typing import Any
 
 version: str
 
@@ -8,8 +10,20 @@ def open_library(
 def create_context(backend: int, adapter: int, threads: int, stream: int, /) -> object: ...
 def list_adapters(context: object, /) -> list[tuple[str, int, str]]: ...
 def create_instance(
-    context: object, library: object, kernel: object, residents: list[object], /
-) -> object: ...
-def result_shape(instance: object, arguments: list[object], result: int, /) -> tuple[int, ...]: ...
-def launch(instance: object, arguments: list[object], waits: bool, /) -> None: ...
+    context: object, library: object, kernel: object, params: tuple[object, ...], /
+) -> object:
+    """Each parameter is its name, its `export`, its dtype, and its bound capsule or None."""
+
+def call(
+    instance: object,
+    values: tuple[Any, ...],
+    results: dict[str, Any],
+    like: Any,
+    place: object,
+    hooks: object,
+    waits: bool,
+    /,
+) -> Any:
+    """Launches on the inputs that are not bound. `hooks` are those of the framework of `like`."""
+
 def wait(instance: object, /) -> None: ...

@@ -4,7 +4,7 @@ import functools
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from . import _core
 from ._compiler import Spec, compile_image
@@ -16,9 +16,9 @@ Target = Literal["cpu", "vulkan", "cuda"]
 Value = int | float | bool | str
 
 
-class Library(Kernel):
-    """The kernels of one spec or file, as `library.NAME` or `library["NAME"]`. It is also the last
-    of those kernels itself, so the library of a single kernel can simply be called."""
+class Library:
+    """The kernels of one spec or file, as `library.NAME` or `library["NAME"]`. A call, `launch`,
+    `wait` and `bind` go to the last of them, so the library of one kernel serves as that kernel."""
 
     def __init__(
         self,
@@ -27,18 +27,23 @@ class Library(Kernel):
         threads: int,
         build: Callable[[str, int | None], Code] | None = None,
     ):
-        self._build = build
-        self._target, self._threads = target, threads
-        self.kernels = {code.name: Kernel(*self._settings(code)) for code in codes}
-        super().__init__(*self._settings(codes[-1]))
+        self._build, self._target, self._threads = build, target, threads
+        self.kernels = {code.name: self._wrap(code) for code in codes}
+        last = self.kernels[codes[-1].name]
+        self._run, self.launch, self.wait, self.bind = last._run, last.launch, last.wait, last.bind
 
-    def _settings(self, code: Code) -> tuple[Code, str | None, int, Callable[[int], Code] | None]:
+    def _wrap(self, code: Code) -> Kernel:
+        cuda_code = None
         if self._build and self._target in (None, "cuda"):
             cuda_code = functools.cache(functools.partial(self._build, code.name))
-        else:
-            cuda_code = None
         is_for_host = not self._target and "cpu" in code.backends
-        return code, "cpu" if is_for_host else self._target, self._threads, cuda_code
+        return Kernel(code, "cpu" if is_for_host else self._target, self._threads, cuda_code)
+
+    def __repr__(self) -> str:
+        return f"<library of {', '.join(map(repr, self.kernels.values()))}>"
+
+    def __call__(self, /, *args: Any, **named: Any) -> Any:
+        return self._run(args, named, True)
 
     def __getitem__(self, name: str) -> Kernel:
         """Compiles a kernel of the spec that was not exported, such as an imported one."""
@@ -46,7 +51,7 @@ class Library(Kernel):
             if not self._build:
                 raise KeyError(f"there is no kernel '{name}'{suggestion(name, self.kernels)}")
             try:
-                self.kernels[name] = Kernel(*self._settings(self._build(name, None)))
+                self.kernels[name] = self._wrap(self._build(name, None))
             except CompileError as error:
                 raise KeyError(str(error)) from None
         return self.kernels[name]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from . import _core
 from ._errors import Error
-from ._params import Param, make_param
+from ._params import Param
 
 # Of a 64-bit ELF header: the magic, the type, and the offset, size and count of the sections.
 ELF_HEADER = struct.Struct("<4s12xH22xQ10xHH")
@@ -52,6 +52,6 @@ def load_image(image: bytes, name: str) -> list[Code]:
     if not kernels:
         raise Error(f"{name} holds no kernels that this version of Kiln can read")
     return [
-        Code(library, handle, title, [make_param(n, *p) for n, p in enumerate(params)], backends)
+        Code(library, handle, title, [Param(*param) for param in params], backends)
         for handle, title, params, backends in kernels
     ]

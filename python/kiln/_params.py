@@ -1,14 +1,17 @@
-"""A kernel's parameters, and how a Python number becomes the bytes of a scalar one."""
+"""A kernel's parameters, and how a Python value becomes what the runtime takes for each."""
 
 import math
 import struct
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from ._arrays import FRAMEWORKS, Place
+from ._errors import ArgumentError
+
 ROLES = ("scalar", "input", "resident", "inout", "result")  # in the order of KilnRole
+REFUSALS = (TypeError, ValueError, BufferError, RuntimeError, OverflowError, struct.error)
 
 
 def pack_bool(value: object) -> bytes:
@@ -39,23 +42,22 @@ TYPES: dict[tuple[int, int], tuple[str, str, Callable[[Any], bytes]]] = {
 }
 
 
-@dataclass(frozen=True, slots=True)
 class Param:
-    index: int
-    name: str
-    role: str
-    dtype: str
-    declaration: str
-    pack: Callable[[Any], bytes] | None  # for a scalar input
-    is_written: bool
+    def __init__(self, name: str, role: int, code: int, bits: int, shape: str):
+        self.name, self.role = name, ROLES[role]
+        spelling, self.dtype, self.pack = TYPES[code, bits]
+        prefix = f"{self.role} " if self.role in ("resident", "inout") else ""
+        self.declaration = f"{prefix}{name}: {spelling}{shape.replace('[]', '')}"
 
-
-def make_param(index: int, name: str, role_code: int, code: int, bits: int, shape: str) -> Param:
-    role = ROLES[role_code]
-    spelling, dtype, pack = TYPES[code, bits]
-    prefix = f"{role} " if role in ("resident", "inout") else ""
-    declaration = f"{prefix}{name}: {spelling}{shape.replace('[]', '')}"
-    is_written = role in ("inout", "result")
-    return Param(
-        index, name, role, dtype, declaration, pack if role == "scalar" else None, is_written
-    )
+    def export(self, value: Any, place: Place) -> object:
+        """Gives the bytes of a scalar, or the DLPack capsule of an array."""
+        try:
+            if self.role == "scalar":
+                return self.pack(value)
+            framework = FRAMEWORKS[type(value)]
+            if self.role in ("inout", "result") and not framework.writable:
+                raise TypeError("it is written, but arrays of this library cannot change")
+            return framework.export(value, place)
+        except REFUSALS as error:
+            reason = "it is missing" if value is None else error
+            raise ArgumentError(f"cannot pass '{self.declaration}': {reason}") from None
