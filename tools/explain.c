@@ -45,6 +45,7 @@ static void print_explanation(const Compilation *compilation) {
   print_heading(compilation, report->stages.count - others, others);
   FOR_EACH (stage, report->stages)
     if (stage->is_usual) print_stage(stage);
+  print_route(compilation);
   if (report->decisions.count) puts("\nfusion");
   FOR_EACH (decision, report->decisions) {
     printf("  %s -> %s: %s: %s", decision->producer->name, decision->consumer->name,
@@ -88,6 +89,7 @@ static json_t *explanation_json(const Compilation *compilation) {
                                    compilation->kernel->name, "target", compilation->target->name,
                                    "processor", compilation->target->processor, "assumed_size",
                                    TYPICAL_SIZE, "stages", stages, "decisions", decisions));
+  add_route(report, compilation);
   return report;
 }
 
