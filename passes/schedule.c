@@ -182,6 +182,7 @@ bool schedule(Compilation *c) {
   Scheduler s = {.c = c, .ir = kernel->ir, .target = c->target};
   kernel->body = finish_scalar_loops(&s, rewrite(s.ir, kernel->body, place_scalar_loop, &s), false);
   rewrite_blocks(c, schedule_block, &s);
+  if (kernel->meta.ring) join_scalar_stages(c);
   if (s.prepare.count) kernel->prepare = block(s.ir, s.prepare);
   kernel->level = LEVEL_TILE;
   finish_report(c);

@@ -110,6 +110,9 @@ Nodes split_folds(const Scheduler *s, Node *each);
 // outline_folds.c
 Nodes outline_folds_in(Ir *ir, Nodes statements);
 
+// join_scalar_stages.c
+void join_scalar_stages(Compilation *c);
+
 // merge_softmax.c
 Nodes merge_softmax_in(Compilation *c, Nodes statements);
 // The group's root, with all its locals computed in one `online` fold; or NULL.

@@ -59,6 +59,9 @@ enum {
   KILN_CUDA_ALONE = 4,    // and only one of them on each multiprocessor
 };
 
+// In the same place: its kernel's resident kernel can run it too.
+enum { KILN_CUDA_OPCODE = 1 << 30 };
+
 typedef struct {
   const char *name;  // its entry point, on a GPU
   KilnCpuStage *run; // on a CPU
@@ -91,6 +94,11 @@ typedef struct {
   const KilnStageDef *stages;
   const KilnSiteDef *sites;
   const char *promotion; // the evidence for the route, as JSON; empty if there is none
+  // For a ring kernel on CUDA by `dispatch`: the PTX of runtime/ring/resident_abi.h, which the
+  // object's ring kernels share, and the opcode there of this one's stage 0. A ring kernel's CUDA
+  // variant by another route is followed by such a one.
+  const char *resident;
+  int64_t first_opcode;
 } KilnVariantDef;
 
 typedef struct {

@@ -46,6 +46,8 @@ const char *kiln_status_name(KilnStatus status) {
   case KILN_UNSUPPORTED: return "unsupported";
   case KILN_DEVICE_LOST: return "device lost";
   case KILN_DEVICE_ERROR: return "device error";
+  case KILN_FULL: return "full";
+  case KILN_EMPTY: return "empty";
   }
   return "unknown";
 }

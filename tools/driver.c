@@ -203,6 +203,17 @@ static const StageCode *compile_shaders(Arena *arena, const Kernel *kernel, int3
   return stages;
 }
 
+// On CUDA, a ring's resident kernel runs small messages from the plan for `dispatch`.
+static bool add_small_message_variant(Driver *driver, const Kernel *kernel, const Target *target,
+                                      Variants *variants) {
+  Compilation compilation = start_compilation(driver, kernel, target);
+  compilation.asked.is_forced = true;
+  compilation.asked.route = ROUTE_DISPATCH;
+  if (!finish_compilation(&compilation)) return false;
+  PUSH(driver->arena, *variants, (Variant){.target = target, .kernel = compilation.kernel});
+  return true;
+}
+
 // A device may lack the cooperative matrices that a variant uses, so one that asks less follows it.
 static bool add_variants(Driver *driver, const Kernel *kernel, const Target *target,
                          Variants *variants) {
@@ -215,6 +226,8 @@ static bool add_variants(Driver *driver, const Kernel *kernel, const Target *tar
   if (target->backend == BACKEND_VULKAN)
     variant.stages = compile_shaders(driver->arena, compilation.kernel, &needs);
   PUSH(driver->arena, *variants, variant);
+  if (kernel->meta.ring && target->backend == BACKEND_CUDA && variant.route != KILN_ABI_DISPATCH)
+    return add_small_message_variant(driver, kernel, target, variants);
   if (!(needs & KILN_NEEDS_MATRICES) || kernel->level != LEVEL_INDEX) return true;
   Target *lesser = arena_copy(driver->arena, target, sizeof *target);
   lesser->matrix_unit = needs & KILN_NEEDS_MATRIX16 ? MATRIX_COOPERATIVE_8 : MATRIX_NONE;

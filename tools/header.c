@@ -13,6 +13,9 @@ enum {
   AT_CREATE = 1 << ROLE_RESIDENT,
   AT_LAUNCH = ~AT_CREATE,
   AT_RUN = AT_CREATE | AT_LAUNCH,
+  AT_START = AT_CREATE | 1 << ROLE_INOUT,
+  AT_SEND = 1 << ROLE_INPUT,
+  AT_RECEIVE = 1 << ROLE_RESULT,
 };
 
 typedef struct {
@@ -139,16 +142,103 @@ static void write_functions(FILE *out, const Kernel *kernel) {
   fprintf(out, "  return kiln_run(context, &kiln_kernel_%s, args, %d);\n}\n", name, count);
 }
 
+// ---- Ring kernels ----
+
+// A result of rank 0 is given as a value, and any other as the ring's own tensor.
+static void write_reply_parameters(FILE *out, const Kernel *kernel) {
+  FOR_EACH (item, kernel->params) {
+    const Node *param = *item;
+    if (!is_taken(param, AT_RECEIVE)) continue;
+    fprintf(out, ",\n    %s *%s%s_arg",
+            param->count ? "const DLTensor" : scalar_types[param->type].c_type,
+            param->count ? "*" : "", param->name);
+  }
+}
+
+// Ends a function that has set `status` and `reply`.
+static void write_reply(FILE *out, const Kernel *kernel) {
+  fputs("  if (status != KILN_OK) return status;\n", out);
+  int position = 0;
+  FOR_EACH (item, kernel->params) {
+    const Node *param = *item;
+    if (!is_taken(param, AT_RECEIVE)) continue;
+    fprintf(out, "  if (%s_arg) *%s_arg = ", param->name, param->name);
+    if (param->count)
+      fprintf(out, "&reply->results[%d];\n", position++);
+    else
+      fprintf(out, "*(const %s *)reply->results[%d].data;\n", scalar_types[param->type].c_type,
+              position++);
+  }
+  fputs("  return KILN_OK;\n}\n", out);
+}
+
+static void write_receive(FILE *out, const Kernel *kernel, const char *verb) {
+  fprintf(out, "\nstatic inline KilnStatus %s_%s(\n    KilnRing *ring", kernel->name, verb);
+  write_reply_parameters(out, kernel);
+  fprintf(out,
+          ") {\n  const KilnReply *reply;\n"
+          "  KilnStatus status = kiln_ring_%s(ring, &kiln_kernel_%s, &reply);\n",
+          verb, kernel->name);
+  write_reply(out, kernel);
+}
+
+// A function of the ring that passes on its arguments.
+static void write_ring_wrapper(FILE *out, const Kernel *kernel, const char *verb, int roles) {
+  fprintf(out, "\nstatic inline KilnStatus %s_%s(\n    KilnRing *ring", kernel->name, verb);
+  write_parameters(out, kernel, roles);
+  fputs(") {\n", out);
+  write_arguments(out, kernel, roles);
+  fprintf(out, "  return kiln_ring_%s(ring, &kiln_kernel_%s, args, %d);\n}\n", verb, kernel->name,
+          kernel->params.count);
+}
+
+static void write_ring_functions(FILE *out, const Kernel *kernel) {
+  const char *name = kernel->name;
+  int count = kernel->params.count;
+
+  fputs("\n// <kiln/ring.h> describes the functions that these wrap. Any result may be NULL.\n",
+        out);
+  fprintf(out,
+          "static inline KilnStatus %s_start(\n    KilnContext *context,\n"
+          "    const KilnRingOptions *options",
+          name);
+  write_parameters(out, kernel, AT_START);
+  fputs(",\n    KilnRing **ring) {\n", out);
+  write_arguments(out, kernel, AT_START);
+  fprintf(out, "  return kiln_ring_start(context, options, &kiln_kernel_%s, args, %d, ring);\n}\n",
+          name, count);
+
+  write_ring_wrapper(out, kernel, "join", AT_START);
+  write_ring_wrapper(out, kernel, "send", AT_SEND);
+  write_receive(out, kernel, "receive");
+  write_receive(out, kernel, "try_receive");
+
+  fprintf(out, "\nstatic inline KilnStatus %s_call(\n    KilnRing *ring", name);
+  write_parameters(out, kernel, AT_SEND);
+  write_reply_parameters(out, kernel);
+  fputs(") {\n", out);
+  write_arguments(out, kernel, AT_SEND);
+  fprintf(out,
+          "  const KilnReply *reply;\n"
+          "  KilnStatus status = kiln_ring_call(ring, &kiln_kernel_%s, args, %d, &reply);\n",
+          name, count);
+  write_reply(out, kernel);
+}
+
+// ---- The file ----
+
 // Each kernel has its own guard, so that headers need no name, and any of them go together.
 static void write_kernel(FILE *out, const Kernel *kernel) {
   const char *name = kernel->name;
   fprintf(out, "\n#ifndef KILN_KERNEL_%s\n#define KILN_KERNEL_%s\n\n", name, name);
   write_summary(out, kernel);
   fprintf(out, "extern const KilnKernel kiln_kernel_%s;\n\n", name);
-  if (!strcmp(name, "kiln") || !strncmp(name, "kiln_", strlen("kiln_")))
+  if (!strcmp(name, "kiln") || !strncmp(name, "kiln_", strlen("kiln_"))) {
     fputs("// It has no typed functions, because their names would be the runtime's.\n", out);
-  else
+  } else {
     write_functions(out, kernel);
+    if (kernel->meta.ring) write_ring_functions(out, kernel);
+  }
   fputs("\n#endif\n", out);
 }
 
@@ -156,9 +246,12 @@ void write_header(FILE *out, Kernels kernels) {
   fputs("// Made by `kiln compile`: do not edit. Link its object file and -lkiln_runtime.\n"
         "// NAME_run does NAME_create, NAME_launch, NAME_wait and NAME_destroy in one call.\n"
         "// <kiln/runtime.h> describes the functions that these wrap.\n\n"
-        "#include <kiln/runtime.h>\n\n"
-        "#ifdef __cplusplus\nextern \"C\" {\n#endif\n",
+        "#include <kiln/runtime.h>\n",
         out);
+  bool has_ring = false;
+  FOR_EACH (kernel, kernels) has_ring |= (*kernel)->meta.ring;
+  if (has_ring) fputs("#include <kiln/ring.h>\n", out);
+  fputs("\n#ifdef __cplusplus\nextern \"C\" {\n#endif\n", out);
   FOR_EACH (kernel, kernels) write_kernel(out, *kernel);
   fputs("\n#ifdef __cplusplus\n}\n#endif\n", out);
 }

@@ -1,7 +1,7 @@
 // Assembles an artifact. One host module gets every variant's plans, the CPU stages and the
 // tables. A CUDA variant's stages are compiled first, in a module of their own, and go in as PTX.
 
-#include "backends/llvm/tables.h"
+#include "backends/llvm/resident.h"
 #include "ir/walk.h"
 #include <llvm-c/Object.h>
 #include <string.h>
@@ -13,7 +13,7 @@ static void count_arguments(Arena *arena, Program *program, Node *plan) {
         args_from(*launch, 3).count;
 }
 
-static Program number_program(Arena *arena, const Variant *variant) {
+Program number_program(Arena *arena, const Variant *variant) {
   const Kernel *kernel = variant->kernel;
   if (kernel->level != LEVEL_LANE) bug("llvm", "'%s' has not been lowered", kernel->name);
   Program program = {variant->target,  kernel,           stages_of(kernel),
@@ -91,9 +91,10 @@ static void export_as(Unit *unit, Value table, const char *name) {
   LLVMAddAlias2(unit->module, LLVMGlobalGetValueType(table), 0, table, name);
 }
 
-static Value add_kernel(Unit *unit, Variants variants) {
+static Value add_kernel(Unit *unit, const Artifact *artifact, Variants variants) {
   BuiltVariant *built = NEW(unit->arena, BuiltVariant, variants.count);
   for (int n = 0; n < variants.count; n++) built[n] = add_variant(unit, &variants.items[n]);
+  for (int n = 0; n < variants.count; n++) attach_resident(unit, artifact, &built[n]);
   const Program *first = &built[0].program;
   Value shapes = add_plan(unit, first, first->kernel->shapes, "shapes");
   Value table = add_kernel_table(unit, built, variants.count, shapes);
@@ -108,7 +109,7 @@ static LlvmBytes compile_host(Arena *arena, const Artifact *artifact, LlvmOutput
   LLVMContextSetDiscardValueNames(unit.context, output == LLVM_OBJECT);
   int count = artifact->kernels.count;
   Value *tables = NEW(arena, Value, count);
-  for (int n = 0; n < count; n++) tables[n] = add_kernel(&unit, artifact->kernels.items[n]);
+  for (int n = 0; n < count; n++) tables[n] = add_kernel(&unit, artifact, artifact->kernels.items[n]);
   if (artifact->is_library)
     export_as(&unit, add_library_table(&unit, tables, count), "kiln_library");
   LlvmBytes bytes = compile_unit(&unit, output);
@@ -150,12 +151,13 @@ static bool is_all_cuda(const Artifact *artifact) {
   return artifact->kernels.count > 0;
 }
 
-static LlvmBytes compile_gpu(Arena *arena, Variants variants, LlvmOutput output) {
+static LlvmBytes compile_gpu(Arena *arena, const Artifact *artifact, Variants variants, LlvmOutput output) {
   Unit gpu = open_unit(arena, variants.items[0].target);
   FOR_EACH (variant, variants) {
     BuiltVariant built = begin_variant(arena, variant);
     add_gpu_stages(&gpu, &built);
   }
+  emit_resident(&gpu, artifact, variants.items[0].target);
   LlvmBytes bytes = compile_unit(&gpu, output);
   close_unit(&gpu);
   return bytes;
@@ -191,7 +193,7 @@ bool llvm_emit(Arena *arena, const Artifact *artifact, LlvmOutput output, Diags 
       diag_error(diags, (Loc){0}, "there is no PTX without '--target cuda'");
       return false;
     }
-    *out = compile_gpu(arena, variants, output);
+    *out = compile_gpu(arena, artifact, variants, output);
     return true;
   }
   *out = compile_host(arena, artifact, output);

@@ -18,6 +18,8 @@ typedef struct {
   int *arg_counts; // of each stage
 } Program;
 
+Program number_program(Arena *arena, const Variant *variant);
+
 typedef struct Emitter Emitter;
 
 typedef struct {
@@ -138,6 +140,9 @@ Value emit_plan(Unit *unit, const Program *program, Node *routine, const char *n
 Value emit_cpu_stage(Unit *unit, const Program *program, int stage, const char *name);
 // The `needs` of a CUDA stage.
 int32_t cuda_needs(Arena *arena, Node *routine);
+// The operations that only a GPU has, and the start of its block's shared memory.
+bool translate_gpu(Emitter *e, Node *node, Value *result);
+Value shared_block(Emitter *e);
 // A PTX entry. Returns the bytes of dynamic shared memory that it must be launched with.
 int32_t emit_gpu_stage(Unit *unit, const Program *program, int stage, const char *name);
 

@@ -46,7 +46,7 @@ static Value read_register(Emitter *e, Node *node, const char *intrinsic, uint64
   return LLVMBuildZExtOrBitCast(e->builder, value, llvm_type(e, node->type, 1), "");
 }
 
-static Value shared_block(Emitter *e) {
+Value shared_block(Emitter *e) {
   Value memory = LLVMGetNamedGlobal(e->unit->module, SHARED_BLOCK);
   if (memory) return memory;
   memory = LLVMAddGlobalInAddressSpace(e->unit->module, LLVMArrayType2(llvm_type(e, T_U8, 1), 0),
@@ -97,7 +97,7 @@ static void emit_prefetch(Emitter *e, Node *node) {
   LLVMBuildCall2(e->builder, type, code, &address, 1, "");
 }
 
-static bool translate_gpu(Emitter *e, Node *node, Value *result) {
+bool translate_gpu(Emitter *e, Node *node, Value *result) {
   switch (node->op) {
   case OP_PARAM:
     *result = from_word(e, LLVMGetParam(e->function, 1 + (unsigned)node->imm), node->type);

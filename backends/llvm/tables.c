@@ -59,7 +59,7 @@ static Value record(Unit *unit, size_t bytes, const Field *fields, int count) {
   return result;
 }
 
-static Value add_constant(Unit *unit, const char *name, Value contents, unsigned alignment) {
+Value add_constant(Unit *unit, const char *name, Value contents, unsigned alignment) {
   Value global = LLVMAddGlobal(unit->module, LLVMTypeOf(contents), name);
   LLVMSetInitializer(global, contents);
   LLVMSetGlobalConstant(global, true);
@@ -155,6 +155,8 @@ static Value variant_record(Unit *unit, const BuiltVariant *variant) {
       POINTER(stages, array(unit, "stages", stages, program->stages.count)),
       POINTER(sites, array(unit, "sites", sites, program->sites.count)),
       TEXT(promotion, variant->source->promotion),
+      POINTER(resident, variant->resident),
+      INTEGER(first_opcode, variant->first_opcode),
   };
   return RECORD(fields);
 }

@@ -18,8 +18,11 @@ typedef struct {
   BuiltStage *stages;
   LlvmBytes ptx;
   const Variant *source;
+  Value resident; // as in KilnVariantDef, like the next
+  int64_t first_opcode;
 } BuiltVariant;
 
+Value add_constant(Unit *unit, const char *name, Value contents, unsigned alignment);
 // Adds a private KilnKernel and all that it points to. The first variant gives the signature.
 Value add_kernel_table(Unit *unit, const BuiltVariant *variants, int count, Value shapes);
 // Adds a private KilnLibrary.

@@ -146,6 +146,9 @@ void kiln_vk_drain(Device *device);
 
 KilnStatus kiln_vk_create_buffer(Device *device, MemoryUse use, uint64_t bytes, Buffer *buffer);
 void kiln_vk_destroy_buffer(Device *device, Buffer *buffer);
+// Records a copy from the start of a buffer to an address in an allocation.
+void kiln_vk_copy_in(Device *device, Commands *commands, const Buffer *from, uint64_t address,
+                     uint64_t bytes);
 // Records a copy from an address in an allocation to an offset in a buffer.
 void kiln_vk_copy_out(Device *device, Commands *commands, uint64_t address, const Buffer *to,
                       uint64_t offset, uint64_t bytes);

@@ -139,6 +139,13 @@ void kiln_vk_release(KilnDevice *base, uint64_t address) {
 
 // ---- Transfers ----
 
+void kiln_vk_copy_in(Device *device, Commands *commands, const Buffer *from, uint64_t address,
+                     uint64_t bytes) {
+  const Buffer *to = buffer_at(device, address);
+  VkBufferCopy region = {0, address - to->address, bytes};
+  device->api.CmdCopyBuffer(commands->handle, from->handle, to->handle, 1, &region);
+}
+
 void kiln_vk_copy_out(Device *device, Commands *commands, uint64_t address, const Buffer *to,
                       uint64_t offset, uint64_t bytes) {
   const Buffer *from = buffer_at(device, address);

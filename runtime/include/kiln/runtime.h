@@ -33,7 +33,9 @@ typedef enum {
   KILN_UNAVAILABLE = 4,      // there is no such device
   KILN_UNSUPPORTED = 5,      // this device or this runtime cannot run the kernel
   KILN_DEVICE_LOST = 6,      // all that is left to do with the context is to destroy it
-  KILN_DEVICE_ERROR = 7      // any other failure of a driver
+  KILN_DEVICE_ERROR = 7,     // any other failure of a driver
+  KILN_FULL = 8,             // a ring has no room for the message
+  KILN_EMPTY = 9             // a ring has no reply to give
 } KilnStatus;
 
 typedef enum {
@@ -62,7 +64,8 @@ typedef struct {
   int32_t threads;
 
   // Host memory: give both or neither. `alignment` is a power of two that divides `bytes`, and
-  // `allocate` may return NULL. They are called only by a thread that is calling the runtime.
+  // `allocate` may return NULL. They are called only by a thread that is calling the runtime, and
+  // by the thread of a ring on the CPU.
   void *(*allocate)(void *allocator, size_t bytes, size_t alignment);
   void (*release)(void *allocator, void *memory);
   void *allocator;
