@@ -17,7 +17,7 @@ static const char *const ASSUMPTIONS[] = {
     "range that depends on another index: costed at its mean length",
     "loop whose trips depend on data: 16 trips",
     "branch: both arms are laid out and costed",
-    "systolic mode: a multiply-add a cell each cycle for any type up to a word, with no bank "
+    "contraction in systolic mode: a multiply-add a cell each cycle for any type up to a word, with no bank "
     "conflicts",
 };
 

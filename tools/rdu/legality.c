@@ -1,0 +1,290 @@
+// Checks a mapping from its JSON alone, and shares no code with the mapper. Units must stand one to
+// a site, on sites of their kind. Routes must be trees of mesh links that join the units of their
+// edges. Links, FIFOs and PMUs must hold their load, and the timing must follow from all that.
+#include "support/map.h"
+#include "tools/common/errors.h"
+#include "tools/rdu/reports.h"
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { REPORT_VERSION = 1, MOST_COMPLAINTS = 20, FARTHEST = 1000 };
+#define ROUNDING (1 + 1e-9)
+
+typedef struct {
+  double nets, bytes;
+} Load;
+
+// What the routes show of an edge: for each leg, its longest path.
+typedef struct {
+  double hops[2];
+  bool has_leg[2];
+} Legs;
+
+typedef struct {
+  Arena arena;
+  const char *path;
+  int complaints;
+  size_t number, edges, carried;
+  const json_t *section;
+  Map owners;  // by site: the row of the stage that has the unit there, plus 1
+  Map senders; // the sites that some route leaves
+  Map loads;   // by link
+  Legs *legs;  // by edge
+} Checker;
+
+static __attribute__((format(printf, 3, 4))) bool require(Checker *c, bool holds,
+                                                          const char *format, ...) {
+  if (holds || ++c->complaints > MOST_COMPLAINTS) return holds;
+  va_list values;
+  va_start(values, format);
+  fail_in(c->path, "section %zu: %s", c->number, arena_vprintf(&c->arena, format, values));
+  va_end(values);
+  return false;
+}
+
+typedef struct {
+  int x, y;
+} Site;
+
+static int coordinate(const json_t *value) {
+  return json_is_integer(value) && fabs(json_number_value(value)) < FARTHEST
+             ? (int)json_integer_value(value)
+             : FARTHEST;
+}
+
+static Site site_of(const json_t *object) {
+  return (Site){coordinate(json_object_get(object, "x")), coordinate(json_object_get(object, "y"))};
+}
+
+static Site site_in(const json_t *hop, size_t at) {
+  return (Site){coordinate(json_array_get(hop, at)), coordinate(json_array_get(hop, at + 1))};
+}
+
+static uint64_t key_of(Site site) {
+  return (uint64_t)(site.x + FARTHEST) << 16 | (uint64_t)(site.y + FARTHEST);
+}
+
+// 'C', 'M' or 'A' where the chip has a unit, else '.'.
+static char letter_at(const Checker *c, Site site) {
+  const json_t *row = json_array_get(json_object_get(c->section, "layout"), (size_t)site.y + 1);
+  return (size_t)site.x + 1 < json_string_length(row) ? json_string_value(row)[site.x + 1] : '.';
+}
+
+static bool is_on_mesh(const Checker *c, Site site) {
+  return site.x >= 0 && site.y >= 0 && site.x < figure_at(c->section, "columns") &&
+         site.y < figure_at(c->section, "rows");
+}
+
+static double owner_of(const Checker *c, Site site) {
+  return (double)map_get_int(&c->owners, key_of(site)) - 1;
+}
+
+// ---- Units ----
+
+static const struct {
+  const char *kind, *figure;
+  char letter;
+} KINDS[] = {{"pcu", "pcus", 'C'}, {"pmu", "pmus", 'M'}, {"ag", "ags", 'A'}};
+
+static double count_units(const json_t *stage, const char *kind) {
+  double count = 0;
+  FOR_ROWS (unit, stage, "units") count += !strcmp(text_at(unit, "kind"), kind);
+  return count;
+}
+
+static void check_unit(Checker *c, const json_t *unit, const char *stage, size_t row) {
+  Site site = site_of(unit);
+  char letter = 0;
+  for (int n = 0; n < COUNT_OF(KINDS); n++)
+    if (!strcmp(text_at(unit, "kind"), KINDS[n].kind)) letter = KINDS[n].letter;
+  require(c, letter_at(c, site) == letter && is_on_mesh(c, site) == (letter != 'A'),
+          "'%s' has a unit of kind '%s' at (%d, %d), where the chip has none", stage,
+          text_at(unit, "kind"), site.x, site.y);
+  require(c, owner_of(c, site) < 0, "two units share the site (%d, %d)", site.x, site.y);
+  map_put_int(&c->owners, key_of(site), (int64_t)row + 1);
+}
+
+static void check_units(Checker *c) {
+  FOR_ROWS (stage, c->section, "stages") {
+    const char *name = text_at(stage, "name"), *op = text_at(stage, "op");
+    FOR_ROWS (unit, stage, "units") check_unit(c, unit, name, stage_number);
+    bool is_transfer = !strcmp(op, "load") || !strcmp(op, "store");
+    double chain = number_at(stage, "systolic") ? 1 : ceil(number_at(stage, "ops") / figure_at(c->section, "stages"));
+    require(c, count_units(stage, is_transfer ? "ag" : "pcu") >= fmax(1, number_at(stage, "copies")) * fmax(1, chain),
+            "'%s' has too few %s for its copies and ops", name, is_transfer ? "AGs" : "PCUs");
+  }
+  for (int n = 0; n < COUNT_OF(KINDS); n++) {
+    double used = 0;
+    FOR_ROWS (stage, c->section, "stages") used += count_units(stage, KINDS[n].kind);
+    require(c, used <= figure_at(c->section, KINDS[n].figure), "it uses %.0f %s, more than the chip has",
+            used, KINDS[n].figure);
+  }
+}
+
+// ---- Routes ----
+
+static const json_t *edge_numbered(const Checker *c, size_t number) {
+  if (number < c->edges) return json_array_get(json_object_get(c->section, "credit_depths"), number);
+  return json_array_get(json_object_get(c->section, "carried"), number - c->edges);
+}
+
+static void add_load(Checker *c, Site from, Site to, double bytes) {
+  uint64_t key = key_of(from) << 32 | key_of(to);
+  Load *load = map_get(&c->loads, key);
+  if (!load) map_put(&c->loads, key, load = NEW(&c->arena, Load, 1));
+  double links = figure_at(c->section, "links");
+  double capacity = links * figure_at(c->section, "lanes") * figure_at(c->section, "word_bytes") *
+                    number_at(c->section, "pipeline_ii");
+  load->bytes += bytes;
+  require(c, ++load->nets <= links * figure_at(c->section, "link_channels"),
+          "the link from (%d, %d) to (%d, %d) has more nets than channels", from.x, from.y, to.x, to.y);
+  require(c, bytes >= 0 && load->bytes <= capacity * ROUNDING,
+          "the link from (%d, %d) to (%d, %d) has more bytes than it can carry in one II", from.x,
+          from.y, to.x, to.y);
+}
+
+// Leg 0 leaves the writer, for the reader or its PMUs; leg 1 goes on from those.
+static void check_end(Checker *c, const json_t *end, Site sender, Site receiver, double hops) {
+  map_put_int(&c->senders, key_of(sender), 1);
+  if (!json_object_get(end, "edge")) {
+    require(c, owner_of(c, sender) == owner_of(c, receiver), "a net of no edge joins two stages");
+    return;
+  }
+  size_t number = (size_t)json_integer_value(json_object_get(end, "edge"));
+  const json_t *edge = edge_numbered(c, number);
+  bool leg = number_at(end, "leg") != 0, ends_in_pmu = !leg && number_at(edge, "pmus") > 0;
+  if (!require(c, edge && owner_of(c, sender) == number_at(edge, leg ? "to" : "from") &&
+                      owner_of(c, receiver) == number_at(edge, "to") &&
+                      (letter_at(c, sender) == 'M') == leg && (letter_at(c, receiver) == 'M') == ends_in_pmu,
+               "the route from (%d, %d) to (%d, %d) does not join the units of edge %zu", sender.x,
+               sender.y, receiver.x, receiver.y, number))
+    return;
+  c->legs[number].has_leg[leg] = true;
+  c->legs[number].hops[leg] = fmax(c->legs[number].hops[leg], hops);
+}
+
+static void check_route(Checker *c, const json_t *route, size_t number) {
+  Site hub = site_of(json_object_get(route, "hub"));
+  bool is_inward = json_is_true(json_object_get(route, "inward"));
+  Map depths = {.arena = &c->arena}; // plus 1
+  map_put_int(&depths, key_of(hub), 1);
+  FOR_ROWS (hop, route, "path") {
+    Site from = site_in(hop, 0), to = site_in(hop, 2);
+    Site nearer = is_inward ? to : from, farther = is_inward ? from : to;
+    int64_t depth = map_get_int(&depths, key_of(nearer));
+    bool is_link = abs(from.x - to.x) + abs(from.y - to.y) == 1 && letter_at(c, from) != '.' &&
+                   letter_at(c, to) != '.' && (is_on_mesh(c, from) || is_on_mesh(c, to));
+    require(c, is_link, "route %zu goes from (%d, %d) to (%d, %d), which no link joins", number,
+            from.x, from.y, to.x, to.y);
+    require(c, depth && !map_get_int(&depths, key_of(farther)) && (depth == 1 || is_on_mesh(c, nearer)),
+            "route %zu is not a connected tree at (%d, %d)", number, farther.x, farther.y);
+    map_put_int(&depths, key_of(farther), depth + 1);
+    add_load(c, from, to, json_number_value(json_array_get(hop, 4)));
+  }
+  FOR_ROWS (end, route, "ends") {
+    Site site = site_of(end);
+    int64_t depth = map_get_int(&depths, key_of(site));
+    if (require(c, depth && owner_of(c, site) >= 0 && owner_of(c, hub) >= 0,
+                "route %zu does not connect a unit at (%d, %d) with one at (%d, %d)", number, hub.x,
+                hub.y, site.x, site.y))
+      check_end(c, end, is_inward ? site : hub, is_inward ? hub : site, (double)depth - 1);
+  }
+}
+
+static void check_buffers(Checker *c) {
+  size_t rows = json_array_size(json_object_get(c->section, "stages"));
+  double *pmus = NEW(&c->arena, double, rows);
+  for (size_t n = 0; n < c->edges + c->carried; n++) {
+    const json_t *edge = edge_numbered(c, n);
+    const Legs *legs = &c->legs[n];
+    double own = number_at(edge, "pmus");
+    double copies = !strcmp(text_at(edge, "banking"), "duplication") ? figure_at(c->section, "banks") : 1;
+    if (require(c, legs->has_leg[0] && legs->has_leg[1] == (own > 0), "edge %zu is not routed", n)) {
+      pmus[(size_t)number_at(edge, "to")] += own;
+      require(c, legs->hops[0] + legs->hops[1] == number_at(edge, "hops"),
+              "edge %zu has other hops than its routes", n);
+    }
+    require(c, own ? number_at(edge, "bytes") * copies <= own * 1024 * figure_at(c->section, "pmu_kib")
+                   : number_at(edge, "depth") <= figure_at(c->section, "fifo_depth"),
+            "the buffer of edge %zu is larger than its %s", n, own ? "PMUs" : "FIFO");
+  }
+  FOR_ROWS (stage, c->section, "stages") {
+    require(c, count_units(stage, "pmu") == pmus[stage_number], "'%s' has other PMUs than its buffers",
+            text_at(stage, "name"));
+    FOR_ROWS (unit, stage, "units")
+      require(c, strcmp(text_at(unit, "kind"), "pmu") != 0 || map_get_int(&c->senders, key_of(site_of(unit))),
+              "nothing reads a PMU of '%s'", text_at(stage, "name"));
+  }
+}
+
+// ---- Timing ----
+
+static double check_stage_iis(Checker *c) {
+  static const char *const TERMS[] = {"simd", "systolic", "recurrence", "banks", "dram", "network"};
+  double slowest = 0;
+  FOR_ROWS (stage, c->section, "stages") {
+    double ii = number_at(stage, "ii"), largest = 0;
+    for (int n = 0; n < COUNT_OF(TERMS); n++) largest = fmax(largest, number_at(stage, TERMS[n]));
+    require(c, ii >= 1 && ii == largest && ii == number_at(stage, text_at(stage, "bound_by")),
+            "the II of '%s' is not its largest term, or not the one that it names", text_at(stage, "name"));
+    slowest = fmax(slowest, ii);
+  }
+  return slowest;
+}
+
+static void check_timing(Checker *c) {
+  double slowest = check_stage_iis(c), ii = number_at(c->section, "pipeline_ii");
+  bool is_pinned = false;
+  FOR_ROWS (edge, c->section, "credit_depths") {
+    const json_t *writer = stage_at(c->section, edge, "from"), *reader = stage_at(c->section, edge, "to");
+    double travel = number_at(edge, "hops") * figure_at(c->section, "hop_cycles");
+    double apart = number_at(reader, "start") - number_at(writer, "start");
+    double forward = number_at(edge, "forward_latency"), backward = number_at(edge, "backward_latency");
+    require(c, forward == number_at(writer, "latency") + travel && backward >= travel && apart >= forward,
+            "the delays of edge %zu do not follow from its hops and its stages", edge_number);
+    bool pinned = json_is_true(json_object_get(edge, "pinned"));
+    require(c, number_at(edge, "depth") * (pinned ? ii : slowest) * ROUNDING >= (pinned ? forward : apart) + backward,
+            "edge %zu is too shallow for the II", edge_number);
+    is_pinned |= pinned;
+  }
+  require(c, is_pinned ? ii >= slowest : ii == slowest, "the pipeline's II is not its slowest stage's");
+  require(c, number_at(c->section, "cycles") * ROUNDING >= ii * number_at(c->section, "firings"),
+          "its cycles are fewer than its firings take");
+}
+
+// ---- The whole ----
+
+bool is_report(const char *path, const json_t *report) {
+  if (!json_is_array(json_object_get(report, "sections")) ||
+      !json_is_number(json_object_get(report, "total_cycles"))) {
+    fail_in(path, "this is not an RDU report: it needs \"sections\" and \"total_cycles\"");
+    return suggest("'kiln rdu FILE --json' writes one");
+  }
+  return number_at(report, "schema_version") == REPORT_VERSION ||
+         fail_in(path, "its schema_version is %g, but this Kiln reads %d",
+                 number_at(report, "schema_version"), REPORT_VERSION);
+}
+
+bool check_legality(const char *path, const json_t *report) {
+  int complaints = 0;
+  double cycles = 0;
+  FOR_ROWS (section, report, "sections") {
+    Checker c = {.path = path, .complaints = complaints, .number = section_number + 1, .section = section};
+    c.owners = c.senders = c.loads = (Map){.arena = &c.arena};
+    c.edges = json_array_size(json_object_get(section, "credit_depths"));
+    c.carried = json_array_size(json_object_get(section, "carried"));
+    c.legs = NEW(&c.arena, Legs, c.edges + c.carried);
+    require(&c, json_array_size(json_object_get(section, "stages")), "it has no stages");
+    check_units(&c);
+    FOR_ROWS (route, section, "routes") check_route(&c, route, route_number);
+    check_buffers(&c);
+    check_timing(&c);
+    cycles += number_at(section, "cycles");
+    complaints = c.complaints;
+    arena_free(&c.arena);
+  }
+  if (cycles != number_at(report, "total_cycles"))
+    return fail_in(path, "total_cycles is not the sum over the sections");
+  return !complaints;
+}

@@ -1,0 +1,55 @@
+// The readers of an RDU report. All but the page's source listing come from its JSON alone, so they
+// work as well on a report that was saved earlier.
+#ifndef KILN_TOOLS_RDU_REPORTS_H
+#define KILN_TOOLS_RDU_REPORTS_H
+
+#include "support/arena.h"
+#include "support/diag.h"
+#include <jansson.h>
+#include <stdbool.h>
+
+// ---- text.c
+// The time and what binds it, in a sentence.
+const char *verdict_of(Arena *arena, const json_t *report);
+void write_text(Arena *arena, FILE *out, const json_t *report);
+
+// ---- page.c
+void write_page(Arena *arena, FILE *out, const json_t *report, const Source *source);
+
+// ---- baseline.c
+// Adds `baseline` to the report: the old totals, and each change with its cause.
+void compare_with_baseline(Arena *arena, json_t *report, const json_t *old);
+
+// ---- legality.c
+// Whether it has the version and the outline of a report; else says so, as an error in `path`.
+bool is_report(const char *path, const json_t *report);
+// Reports every rule that the mapping breaks, as errors in `path`.
+bool check_legality(const char *path, const json_t *report);
+
+// Missing members read as 0, "" or an empty list.
+static inline double number_at(const json_t *object, const char *key) {
+  return json_number_value(json_object_get(object, key));
+}
+
+static inline const char *text_at(const json_t *object, const char *key) {
+  const char *text = json_string_value(json_object_get(object, key));
+  return text ? text : "";
+}
+
+static inline double figure_at(const json_t *section, const char *name) {
+  return number_at(json_object_get(json_object_get(section, "unit_model"), name), "value");
+}
+
+// The row that a number in the report refers to, or NULL.
+static inline json_t *stage_at(const json_t *section, const json_t *object, const char *key) {
+  return json_array_get(json_object_get(section, "stages"),
+                        (size_t)json_integer_value(json_object_get(object, key)));
+}
+
+// Visits the items of an object's list, and counts them in `item##_number`.
+#define FOR_ROWS(item, object, key)                                                                \
+  for (size_t item##_number = 0, item##_once = 1; item##_once; item##_once = 0)                    \
+    for (json_t *item; (item = json_array_get(json_object_get(object, key), item##_number));       \
+         item##_number++)
+
+#endif
