@@ -32,7 +32,7 @@ if(KILN_RUNTIME_ONLY)
   return()
 endif()
 
-foreach(folder support ir frontend passes runtime backends/llvm backends/spirv tools test)
+foreach(folder support ir frontend passes runtime backends/llvm backends/spirv backends/rdu tools test)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     # The prefix holds other libraries too, which must not replace those that LLVM was built with.
     list(REMOVE_ITEM CMAKE_PREFIX_PATH "${KILN_VULKAN_PREFIX}")

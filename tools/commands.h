@@ -11,5 +11,7 @@ bool explain_command(Arena *arena, const Options *options);
 bool opt_command(Arena *arena, const Options *options);
 bool db_command(Arena *arena, const Options *options);
 bool list_command(Arena *arena, const Options *options);
+bool rdu_command(Arena *arena, const Options *options);
+bool check_rdu_options(Arena *arena, const Options *options);
 
 #endif

@@ -82,8 +82,8 @@ static bool read_figure(const Reader *r, int figure, json_t *entry) {
   json_t *value = entry;
   if (json_is_object(entry) &&
       json_unpack(entry, "{s:o, s:s, s?s !}", "value", &value, "grade", &grade, "note", &note))
-    return REFUSE(r, "'%s' must be a number, or have a \"value\", a \"grade\" and perhaps a \"note\"",
-                  name);
+    return REFUSE(
+        r, "'%s' must be a number, or have a \"value\", a \"grade\" and perhaps a \"note\"", name);
   double number = json_number_value(value);
   if (!json_is_number(value) || number != floor(number) || number < FIGURES[figure].least ||
       number > FIGURES[figure].most)
@@ -94,7 +94,8 @@ static bool read_figure(const Reader *r, int figure, json_t *entry) {
     r->chip->grades[figure] = known;
     if (!strcmp(grade, GRADES[known])) return true;
   }
-  return REFUSE(r, "the grade of '%s' must be published, derived or assumed, not '%s'", name, grade);
+  return REFUSE(r, "the grade of '%s' must be published, derived or assumed, not '%s'", name,
+                grade);
 }
 
 static bool check_names(const Reader *r, json_t *figures) {

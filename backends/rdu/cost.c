@@ -11,7 +11,8 @@ static int tree_levels(int leaves) { return (int)ceil(log2(leaves)); }
 
 static void size_body(const Chip *chip, Stage *stage) {
   const Task *task = stage->task;
-  int bytes = chip->packs_words ? task->value_bytes : (int)larger(task->value_bytes, chip->word_bytes);
+  int bytes =
+      chip->packs_words ? task->value_bytes : (int)larger(task->value_bytes, chip->word_bytes);
   stage->lanes = (int)larger(vector_bytes(chip) / bytes, 1);
   stage->ops = task->ops + task->functions * chip->function_ops;
   if (task->reduces && !stage->is_systolic) {
@@ -36,6 +37,7 @@ void set_firings(Section *s, int64_t firings) {
   FOR_EACH (stage, s->stages) {
     for (Term term = 0; term < TERM_COUNT; term++) stage->terms[term] = whole(0);
     stage->copies = stage->conflict = 1;
+    stage->piece = stage->halo = 0;
     if (stage->kind == STAGE_COMPUTE) {
       size_body(chip, stage);
       stage->elements = ceil(stage->task->points / (double)firings);
@@ -48,8 +50,11 @@ void set_firings(Section *s, int64_t firings) {
     }
   }
   FOR_EACH (edge, s->edges) {
-    Stage *reader = &s->stages.items[edge->to];
+    Stage *writer = &s->stages.items[edge->from], *reader = &s->stages.items[edge->to];
     reader->conflict = (int)larger(reader->conflict, edge->conflict);
+    if (edge->is_carried) continue;
+    writer->piece = fmax(writer->piece, 1 / fmax(edge->pieces, (double)firings));
+    writer->halo = fmax(writer->halo, edge->halo / edge->pieces);
   }
 }
 
@@ -160,27 +165,28 @@ static int64_t transit_of(const Section *s, const Stage *stage) {
   return cycles;
 }
 
-// The cycles, past its first, for which a writer runs before the reader has a piece to start on.
-static double wait_for(const Section *s, const Edge *edge) {
-  const Stage *writer = &s->stages.items[edge->from];
-  double share = (double)s->firings / edge->pieces, span = (double)writer->span;
-  double pace = s->firings > 1 ? real_of(s->stage_ii) : span;
-  double cycles = span * fmin(share, 1) + edge->halo * share * pace;
-  return fmax(cycles, writer->is_systolic ? writer->task->k : 0) - 1;
+// The cycles, past its first, for which a stage runs before every reader has a piece to start on.
+static int64_t wait_for(const Section *s, const Stage *stage) {
+  double span = (double)stage->span, pace = s->firings > 1 ? real_of(s->stage_ii) : span;
+  double cycles = (double)s->firings * (span * stage->piece + pace * stage->halo);
+  return round_up(fmax(cycles - 1e-6, stage->is_systolic ? stage->task->k : 1)) - 1;
 }
 
-// A stage cannot take in its tile faster than the stages before it hand that over.
+// A stage cannot finish its tile before the stages that feed it have finished theirs.
 static void find_latencies(Section *s) {
-  FOR_EACH (stage, s->stages) {
-    stage->latency = stage->transit = transit_of(s, stage);
-    stage->span = ceil_over(stage->ii.numerator, (Ratio){stage->ii.denominator, 1});
-  }
-  for (int n = 0; n < s->forward_edges; n++) {
-    const Edge *edge = &s->edges.items[n];
-    Stage *writer = &s->stages.items[edge->from], *reader = &s->stages.items[edge->to];
-    int64_t wait = round_up(fmax(wait_for(s, edge), 0));
-    writer->latency = larger(writer->latency, writer->transit + wait);
-    reader->span = larger(reader->span, writer->span - wait);
+  for (int n = 0, e = 0; n < s->stages.count; n++) {
+    Stage *stage = &s->stages.items[n];
+    int64_t last_input = stage->start = 0;
+    for (; e < s->forward_edges && s->edges.items[e].to == n; e++) {
+      const Edge *edge = &s->edges.items[e];
+      const Stage *writer = &s->stages.items[edge->from];
+      int64_t arrival = writer->start + (int64_t)edge->hops * chip_of(s)->hop_cycles;
+      stage->start = round_up((double)larger(stage->start, arrival + writer->latency));
+      last_input = larger(last_input, arrival + writer->transit + writer->span);
+    }
+    stage->span = larger(round_up(real_of(stage->ii)), last_input - stage->start);
+    stage->transit = transit_of(s, stage);
+    stage->latency = stage->transit + wait_for(s, stage);
   }
 }
 
@@ -189,8 +195,8 @@ static void close_loop(Section *s) {
   for (int n = s->forward_edges; n < timed_edges(s); n++) {
     Edge *edge = &s->edges.items[n];
     Stage *writer = &s->stages.items[edge->from];
-    edge->forward =
-        writer->transit + writer->span - 1 + larger((int64_t)edge->hops * chip_of(s)->hop_cycles, 1);
+    edge->forward = writer->transit + writer->span - 1 +
+                    larger((int64_t)edge->hops * chip_of(s)->hop_cycles, 1);
     raise_term(writer, TERM_RECURRENCE,
                (double)(writer->start + edge->forward - s->stages.items[edge->to].start));
     bind(writer);
@@ -217,12 +223,12 @@ static void size_buffer(Section *s, Edge *edge) {
     return;
   }
   // Streams share a PMU's port as far as they can without slowing the stage.
-  double taps = edge->operand && edge->banking != BANKING_LINE_BUFFER ? edge->operand->taps.count : 1;
+  double taps =
+      edge->operand && edge->banking != BANKING_LINE_BUFFER ? edge->operand->taps.count : 1;
   double streams = edge->streams * taps, cycles = edge->stream * edge->conflict;
   double ports = ceil(streams / fmax(1, floor(issue_cycles(reader) * reader->conflict / cycles)));
   double pmus = pmus_to_hold(chip, edge, edge->held);
-  if (edge->operand && edge->operand->is_indirect)
-    pmus *= ports; // any port may need any element
+  if (edge->operand && edge->operand->is_indirect) pmus *= ports; // any port may need any element
   edge->pmus = (int)fmin(fmax(fmax(pmus, ports), edge->units.count), 1 << 20);
 }
 

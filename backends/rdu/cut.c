@@ -26,7 +26,9 @@ typedef struct {
 static const char *const UNIT_NAMES[] = {"PCUs", "PMUs", "AGs"};
 
 static const Task *task_at(const Cutter *c, int n) { return &c->mapping->workload.tasks.items[n]; }
-static uint64_t key_of(int first, int end) { return (uint64_t)first * (MAX_TASKS + 1) + (uint64_t)end; }
+static uint64_t key_of(int first, int end) {
+  return (uint64_t)first * (MAX_TASKS + 1) + (uint64_t)end;
+}
 
 static Section blank(const Cutter *c, int first, int end, double runs) {
   return (Section){c->mapping->design, first, end, .runs = runs};
@@ -164,7 +166,8 @@ static bool map_run(Cutter *c, int first, int end, double runs) {
     if (!add_section(c, blank(c, at, stop, runs), &part)) {
       if (!refuse(c, at, stop, part)) return false;
       int reach = (int)smaller(end, at + LONGEST_WEIGHED);
-      memcpy(ends + (at - first), choose_cuts(c, at, reach, runs), sizeof *ends * (size_t)(reach - at));
+      memcpy(ends + (at - first), choose_cuts(c, at, reach, runs),
+             sizeof *ends * (size_t)(reach - at));
       continue;
     }
     previous = at;
@@ -221,7 +224,8 @@ static bool map_loop(Cutter *c, const Region *loop, double runs) {
 static bool map_region(Cutter *c, const Region *region, double runs) {
   int next = region->first;
   FOR_EACH (loop, region->loops) {
-    if (!map_between_loops(c, next, (*loop)->first, runs) || !map_loop(c, *loop, runs)) return false;
+    if (!map_between_loops(c, next, (*loop)->first, runs) || !map_loop(c, *loop, runs))
+      return false;
     next = (*loop)->end;
   }
   return map_between_loops(c, next, region->end, runs);
@@ -244,7 +248,8 @@ static bool has_pinned(const Section *s, const Pin *pin) {
 static bool check_pins(const Cutter *c, Pins pins, const char *flag, bool names_task) {
   FOR_EACH (pin, pins) {
     bool found = false;
-    FOR_EACH (task, c->mapping->workload.tasks) found |= !pin->reader && !strcmp(task->name, pin->stage);
+    FOR_EACH (task, c->mapping->workload.tasks)
+      found |= !pin->reader && !strcmp(task->name, pin->stage);
     FOR_EACH (s, c->mapping->sections) found |= !names_task && has_pinned(*s, pin);
     if (found) continue;
     if (pin->reader)
@@ -276,7 +281,8 @@ bool map_kernel(Arena *arena, const Kernel *kernel, const Design *design, Diags 
   double cycles = 0, bytes = 0;
   FOR_EACH (item, mapping->sections) {
     Section *s = *item;
-    s->reconfigures = mapping->sections.count > 1 && (item > mapping->sections.items || s->runs > 1);
+    s->reconfigures =
+        mapping->sections.count > 1 && (item > mapping->sections.items || s->runs > 1);
     cycles += total_cycles_of(s);
     bytes += s->runs * (s->trip_bytes * trips_of(s) + s->once_bytes);
   }

@@ -95,8 +95,8 @@ static Fetch plan_fetch(Graph *g, const Task *task, const Operand *o, bool is_ca
   if (window > g->window_limit && o->is_indirect)
     return (Fetch){0, o->visits * type_bytes(o->tensor->type), sparse_bytes(g->chip, o)};
   if (window > g->window_limit && o->halo) passes *= o->taps.count;
-  double dram_bytes = o->is_indirect ? fmax(o->dram_bytes, fmin(window, sparse_bytes(g->chip, o)))
-                                     : o->dram_bytes;
+  double dram_bytes =
+      o->is_indirect ? fmax(o->dram_bytes, fmin(window, sparse_bytes(g->chip, o))) : o->dram_bytes;
   return (Fetch){fmin(window, g->window_limit), bytes_of(o) * passes, dram_bytes * passes,
                  .is_shareable = passes == 1 && window >= o->window};
 }
@@ -113,8 +113,8 @@ static int find_load(Graph *g, const Task *task, const Operand *o, Fetch fetch) 
     namesakes += !strncmp(stage->name, name, strlen(name));
   }
   if (namesakes) name = arena_printf(g->arena, "%s.%d", name, namesakes + 1);
-  return add_stage(g, (Stage){name, STAGE_LOAD, task, fetch.bytes, fetch.dram_bytes, fetch.once,
-                              region});
+  return add_stage(
+      g, (Stage){name, STAGE_LOAD, task, fetch.bytes, fetch.dram_bytes, fetch.once, region});
 }
 
 // ---- Edges between tasks ----
@@ -142,8 +142,12 @@ static int carrier_of(const Graph *g, int reader, const Operand *o) {
 static Edge edge_from_task(Graph *g, int writer, const Operand *o) {
   const Task *task = &g->tasks[writer];
   const Operand *written = &task->output;
-  Edge edge = {g->stage_of[writer - g->s->first], .operand = o, .bytes = bytes_of(written),
-               .pieces = o->pieces, .halo = o->halo, .window = o->window};
+  Edge edge = {g->stage_of[writer - g->s->first],
+               .operand = o,
+               .bytes = bytes_of(written),
+               .pieces = o->pieces,
+               .halo = o->halo,
+               .window = o->window};
   edge.limit = edge.bytes * (trips_of(g->s) > 1 ? 2 : 1);
   if (written->window || !task->covers_output) {
     // The writer goes in another order, so its piece must be whole first.
@@ -167,8 +171,12 @@ static void connect_input(Graph *g, int reader, const Operand *o, int *port) {
   }
   int carrier = carrier_of(g, reader, o);
   Fetch fetch = plan_fetch(g, &g->tasks[reader], o, carrier >= 0);
-  Edge edge = {find_load(g, &g->tasks[reader], o, fetch), .operand = o, .port = (*port)++,
-               .bytes = fetch.bytes, .pieces = INFINITY, .window = fetch.window};
+  Edge edge = {find_load(g, &g->tasks[reader], o, fetch),
+               .operand = o,
+               .port = (*port)++,
+               .bytes = fetch.bytes,
+               .pieces = INFINITY,
+               .window = fetch.window};
   edge.limit = fetch.once ? 0 : fetch.bytes * fmin(trips_of(s), MAX_COUNT);
   PUSH(g->arena, s->edges, edge);
   if (carrier < 0) return;
@@ -193,8 +201,9 @@ static void add_store(Graph *g, const Task *task, int writer) {
   const Operand *o = &task->output;
   bool once = s->loop && !o->moves && !(o->is_indirect && !task->covers_output);
   bool misses = o->is_indirect && o->window > g->window_limit && !once;
-  Stage store = {arena_printf(g->arena, "%s.store", task->name), STAGE_STORE, task,
-                 once ? 0 : bytes_of(o), misses ? sparse_bytes(g->chip, o) : o->dram_bytes, once};
+  Stage store = {
+      arena_printf(g->arena, "%s.store", task->name),    STAGE_STORE, task, once ? 0 : bytes_of(o),
+      misses ? sparse_bytes(g->chip, o) : o->dram_bytes, once};
   Edge edge = {writer, add_stage(g, store), .bytes = store.bytes, .pieces = o->pieces};
   edge.limit = store.bytes * fmin(trips_of(s), MAX_COUNT);
   PUSH(g->arena, s->edges, finished(g, edge));
@@ -220,8 +229,8 @@ static void add_task(Graph *g, int n) {
 }
 
 void build_graph(Arena *arena, const Workload *workload, double window_limit, Section *s) {
-  Graph g = {arena, workload->tasks.items, s, s->design->chip, window_limit,
-             NEW(arena, int, s->end - s->first)};
+  Graph g = {arena,           workload->tasks.items, s,
+             s->design->chip, window_limit,          NEW(arena, int, s->end - s->first)};
   s->stages.count = s->edges.count = 0;
   s->trip_bytes = s->once_bytes = s->largest_window = s->most_firings = 0;
   for (int n = s->first; n < s->end; n++)

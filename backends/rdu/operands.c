@@ -114,8 +114,8 @@ static void count_bursts(Operand *o, const Axis *axes, int rank, double burst) {
 // starts, as a row does for its ragged range, is part of that one.
 static int next_loop(const Task *task, int next, const Axis *axis) {
   Node *start = task->loops.items[axis->first_loop].index->args[0];
-  while (next < axis->first_loop && (task->loops.items[next].length == 1 ||
-                                     depends_on(start, task->loops.items[next].index)))
+  while (next < axis->first_loop &&
+         (task->loops.items[next].length == 1 || depends_on(start, task->loops.items[next].index)))
     next++;
   return next;
 }

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 // Enough for the wire to stop shrinking on the example specs, within a second at 2,000 units.
-enum { TEMPERATURES = 100, MOVES_A_UNIT = 40, LEAST_MOVES = 200, MOST_MOVES = 60000 };
+enum { TEMPERATURES = 100, MOVES_A_UNIT = 200, MOST_MOVES = 100000 };
 #define COLDEST 0.2
 #define ACCEPTED_SHARE 0.3 // the reach of a move is steered to keep this
 
@@ -137,13 +137,15 @@ void anneal(Section *s) {
     if (p.chip->kinds[site] == UNIT_AG) PUSH(&p.arena, ring, site);
   Unit *best = arena_copy(&p.arena, s->units.items, sizeof(Unit) * (size_t)s->units.count);
   s->greedy_wire = s->annealed_wire = total_wire(&p);
-  int moves = (int)smaller(larger((int64_t)MOVES_A_UNIT * s->units.count, LEAST_MOVES), MOST_MOVES);
-  double hottest = 1 + sqrt(s->units.count) / 4, widest = (double)larger(p.chip->columns, p.chip->rows);
+  int moves = (int)smaller((int64_t)MOVES_A_UNIT * s->units.count, MOST_MOVES);
+  double hottest = 1 + sqrt(s->units.count) / 4,
+         widest = (double)larger(p.chip->columns, p.chip->rows);
   double reach = widest;
   for (int step = 0; step < TEMPERATURES; step++) {
     double temperature = hottest * pow(COLDEST / hottest, step / (TEMPERATURES - 1.0));
     int accepted = 0;
-    for (int move = 0; move < moves; move++) accepted += try_move(&p, temperature, (int)reach, ring);
+    for (int move = 0; move < moves; move++)
+      accepted += try_move(&p, temperature, (int)reach, ring);
     reach = fmax(2, fmin(widest, reach * (1 - ACCEPTED_SHARE + (double)accepted / moves)));
     if (total_wire(&p) >= s->annealed_wire) continue;
     s->annealed_wire = total_wire(&p);

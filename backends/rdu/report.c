@@ -1,6 +1,7 @@
 // A mapping as JSON. It is the only result: the text, the page, the comparison with a baseline and
 // the legality check all start from it. docs/rdu.md lists the keys.
 #include "backends/rdu/rdu.h"
+#include "support/map.h"
 #include <string.h>
 
 static const char PROVENANCE[] = "MODELED: every figure comes from Kiln's model of the chip, and "
@@ -17,7 +18,8 @@ static const char *const ASSUMPTIONS[] = {
     "range that depends on another index: costed at its mean length",
     "loop whose trips depend on data: 16 trips",
     "branch: both arms are laid out and costed",
-    "contraction in systolic mode: a multiply-add a cell each cycle for any type up to a word, with no bank "
+    "contraction in systolic mode: a multiply-add a cell each cycle for any type up to a word, "
+    "with no bank "
     "conflicts",
 };
 
@@ -74,14 +76,15 @@ static json_t *stage_json(const Mapping *mapping, const Section *s, int number) 
                           "line", loc.line, "ii", ratio_json(stage->ii));
   if (loc.source && loc.source != mapping->kernel->loc.source)
     SET(row, "file", json_string(basename(loc.source->path)));
-  for (Term term = 0; term < TERM_COUNT; term++) SET(row, TERMS[term], ratio_json(stage->terms[term]));
+  for (Term term = 0; term < TERM_COUNT; term++)
+    SET(row, TERMS[term], ratio_json(stage->terms[term]));
   json_object_update_new(
-      row, json_pack("{s:s, s:I, s:I, s:o, s:i, s:i, s:i, s:i, s:o, s:b}", "bound_by",
-                     TERMS[stage->bound_by], "latency", (json_int_t)stage->latency, "start",
-                     (json_int_t)stage->start, "elements", count_json(stage->elements), "lanes",
-                     stage->lanes, "ops", stage->ops, "copies", stage->copies, "bank_conflict",
-                     stage->conflict, "dram_bytes", count_json(stage->dram_bytes), "once",
-                     stage->once));
+      row,
+      json_pack("{s:s, s:I, s:I, s:o, s:i, s:i, s:i, s:i, s:o, s:b}", "bound_by",
+                TERMS[stage->bound_by], "latency", (json_int_t)stage->latency, "start",
+                (json_int_t)stage->start, "elements", count_json(stage->elements), "lanes",
+                stage->lanes, "ops", stage->ops, "copies", stage->copies, "bank_conflict",
+                stage->conflict, "dram_bytes", count_json(stage->dram_bytes), "once", stage->once));
   json_t *units = json_array();
   FOR_EACH (unit, s->units)
     if (unit->stage == number)
@@ -208,8 +211,9 @@ static json_t *section_json(Arena *arena, const Mapping *mapping, const Section 
                              "cut_reason", s->cut_reason);
   add_timing(arena, report, s);
   SET(report, "utilisation", utilisation_json(arena, s));
-  SET(report, "wire", json_pack("{s:I, s:I}", "greedy", (json_int_t)s->greedy_wire, "annealed",
-                                (json_int_t)s->annealed_wire));
+  SET(report, "wire",
+      json_pack("{s:I, s:I}", "greedy", (json_int_t)s->greedy_wire, "annealed",
+                (json_int_t)s->annealed_wire));
   SET(report, "assumptions", assumptions_json(mapping, s));
   SET(report, "assumed", assumed_figures_json(design->chip, uses_of(s)));
   SET(report, "unit_model", figures_json(design->chip));
@@ -229,15 +233,16 @@ void report_mapping(Arena *arena, const Mapping *mapping, bool simulates, json_t
     json_t *section = section_json(arena, mapping, *s);
     if (simulates) {
       Simulation run = simulate_section(*s);
-      SET(section, "simulation", json_pack("{s:f, s:I, s:I}", "ii", run.ii, "firings",
-                                           (json_int_t)run.firings, "cycles", (json_int_t)run.cycles));
+      SET(section, "simulation",
+          json_pack("{s:f, s:I, s:I}", "ii", run.ii, "firings", (json_int_t)run.firings, "cycles",
+                    (json_int_t)run.cycles));
     }
     ADD(sections, section);
     cycles += total_cycles_of(*s);
   }
-  json_object_update_new(
-      report, json_pack("{s:s, s:s, s:s, s:s, s:o, s:f, s:o}", "provenance", PROVENANCE, "program",
-                        mapping->kernel->name, "chip", chip->name, "chip_source", chip->source,
-                        "total_cycles", count_json(cycles), "total_seconds",
-                        cycles / (1e6 * chip->clock_mhz), "sections", sections));
+  json_object_update_new(report, json_pack("{s:s, s:s, s:s, s:s, s:o, s:f, s:o}", "provenance",
+                                           PROVENANCE, "program", mapping->kernel->name, "chip",
+                                           chip->name, "chip_source", chip->source, "total_cycles",
+                                           count_json(cycles), "total_seconds",
+                                           cycles / (1e6 * chip->clock_mhz), "sections", sections));
 }

@@ -104,8 +104,8 @@ static int find_branch(Router *r, const Net *net, int tree, int start, int64_t b
       site->search = search;
       site->cost = cost;
       site->toward_end = at;
-      int away = abs(next % chip->width - hub % chip->width) +
-                 abs(next / chip->width - hub / chip->width);
+      int away =
+          abs(next % chip->width - hub % chip->width) + abs(next / chip->width - hub / chip->width);
       push(r, (Entry){cost + (site->tree == tree ? TRUNK_SHARE * site->trunk_cost : pull * away),
                       next});
     }

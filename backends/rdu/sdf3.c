@@ -1,5 +1,5 @@
-// Writes a section as a homogeneous dataflow graph in the XML of the SDF3 tools. A stage is an actor
-// that takes no time, in a one-token cycle with another that takes its II. An edge is a cycle
+// Writes a section as a homogeneous dataflow graph in the XML of the SDF3 tools. A stage is an
+// actor that takes no time, in a one-token cycle with another that takes its II. An edge is a cycle
 // through two actors, for its forward and backward delays, with its depth as the tokens. The
 // graph's throughput is therefore one firing for each pipeline II.
 #include "backends/rdu/rdu.h"
@@ -83,7 +83,8 @@ void write_sdf3(FILE *out, const Section *s, int number) {
     fprintf(out,
             "      <channel name=\"c%d\" srcActor=\"%s\" srcPort=\"out%d\" dstActor=\"%s\" "
             "dstPort=\"in%d\" initialTokens=\"%lld\"/>\n",
-            n, g.actors.items[c->from].name, n, g.actors.items[c->to].name, n, (long long)c->tokens);
+            n, g.actors.items[c->from].name, n, g.actors.items[c->to].name, n,
+            (long long)c->tokens);
   }
   fputs("    </sdf>\n    <sdfProperties>\n", out);
   FOR_EACH (actor, g.actors)

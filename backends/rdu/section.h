@@ -67,6 +67,7 @@ typedef struct {
   int lanes, ops, copies, chain;  // a copy is a chain of PCUs
   int conflict;                   // the worst of its accesses
   double elements, tiles;         // in a firing; tiles are those of the systolic array
+  double piece, halo; // the shares of its result that a reader needs before it can start
   Ratio terms[TERM_COUNT], ii;
   Term bound_by;
 
@@ -81,10 +82,10 @@ typedef struct {
 // The buffer of an edge belongs to its reader.
 typedef struct {
   int from, to;
-  const Operand *operand; // as the reader sees it; NULL if that is a store
-  int port;               // which of the reader's inputs it is
-  bool is_carried;        // into the next trip of the loop
-  double bytes;           // in a trip
+  const Operand *operand;             // as the reader sees it; NULL if that is a store
+  int port;                           // which of the reader's inputs it is
+  bool is_carried;                    // into the next trip of the loop
+  double bytes;                       // in a trip
   double pieces, halo, window, limit; // as in Operand; the buffer never needs more than `limit`
   int pinned_depth;
 
@@ -142,10 +143,10 @@ typedef struct {
   const char *cut_reason;
   bool reconfigures;
 
-  LIST(Stage) stages;   // writers before readers
-  LIST(Edge) edges;     // in the order of their readers, then those that are carried
-  int forward_edges;    // the others are carried
-  double most_firings;  // in a trip, with the smallest tiles that its edges allow
+  LIST(Stage) stages;    // writers before readers
+  LIST(Edge) edges;      // in the order of their readers, then those that are carried
+  int forward_edges;     // the others are carried
+  double most_firings;   // in a trip, with the smallest tiles that its edges allow
   double largest_window; // of those that graph.c could make smaller
   double trip_bytes, once_bytes;
 

@@ -18,7 +18,8 @@ void find_starts(Section *s) {
     Stage *reader = &s->stages.items[edge->to];
     int64_t travel = (int64_t)edge->hops * chip->hop_cycles;
     edge->forward = writer->latency + travel;
-    edge->backward = travel + (s->design->declared ? chip->service_cycles + chip->return_cycles : 0);
+    edge->backward =
+        travel + (s->design->declared ? chip->service_cycles + chip->return_cycles : 0);
     if (!edge->is_carried)
       reader->start = smaller(larger(reader->start, writer->start + edge->forward), MAX_SIZE << 8);
   }

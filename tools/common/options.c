@@ -27,7 +27,7 @@ typedef struct {
 enum {
   LAUNCHING = COMMAND_RUN | COMMAND_BENCH | COMMAND_KILN_RUN,
   COMPILING = COMMAND_COMPILE | COMMAND_RUN | COMMAND_BENCH | COMMAND_EXPLAIN | COMMAND_OPT,
-  READING = COMPILING | COMMAND_CHECK | COMMAND_LIST,
+  READING = COMPILING | COMMAND_CHECK | COMMAND_LIST | COMMAND_RDU,
   REPORTING = LAUNCHING | COMMAND_CHECK | COMMAND_EXPLAIN | COMMAND_LIST | COMMAND_DEVICES,
   EVERY = READING | REPORTING | COMMAND_DB,
 };
@@ -126,6 +126,7 @@ static const Option OPTIONS[] = {
      "export to this file (default: standard output)", .letter = 'o'},
     {"domain", "NAME", FIELD(WORD, domain), COMMAND_LIST, .help = "only kernels of this domain"},
     {"mode", "batch|ring", FIELD(WORD, mode), COMMAND_LIST, .help = "only kernels of this mode"},
+#include "tools/rdu/options.def"
     {"json", NULL, FIELD(FLAG, json), REPORTING | COMMAND_DB, .help = "report as JSON"},
     {"verify", NULL, FIELD(FLAG, verify), COMPILING,
      .help = "verify the IR after every pass, as KILN_VERIFY=1 does"},
@@ -332,6 +333,7 @@ static bool check_together(Arena *arena, Options *options) {
   if (command->id == COMMAND_DEVICES || options->devices)
     return !options->file || fail_with("--devices takes no file");
   if (!options->file) return fail_with("'%s' needs a file", command->name);
+  if (command->check_usage && !command->check_usage(arena, options)) return false;
   if (command->id == COMMAND_COMPILE && !check_emit(arena, options)) return false;
   if (command->id != COMMAND_COMPILE && options->targets.count > 1)
     return fail_with("'%s' takes one --target", command->name);

@@ -26,6 +26,7 @@ typedef enum {
   COMMAND_LIST = 1 << 6,
   COMMAND_DEVICES = 1 << 7,
   COMMAND_KILN_RUN = 1 << 8,
+  COMMAND_RDU = 1 << 16,
   COMMAND_DB = 1 << 20,
   COMMAND_CERTIFY = 1 << 21,
 } CommandId;
@@ -38,12 +39,21 @@ typedef struct {
   const char *operands; // for the usage line
   const char *summary, *example;
   bool (*run)(Arena *arena, const Options *options);
+  bool (*check_usage)(Arena *arena, const Options *options); // rules of its own, or NULL
 } Command;
+
+typedef struct {
+  const char *chip, *banking, *credits, *html, *sdf3, *baseline, *max_ii, *max_regression;
+  Settings copies, depths;
+  Words cuts;
+  bool simulate;
+} RduOptions;
 
 // A zeroed field means that the option was not given.
 struct Options {
   const Command *command;
   const char *file;
+  RduOptions rdu;
   Words weights;
   const struct TensorFile *model_weights; // an ONNX model's own, once the driver has read it
   Settings arguments, defines;

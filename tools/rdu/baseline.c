@@ -31,7 +31,8 @@ static const char *differences(Arena *arena, const json_t *old, const json_t *ne
                                const Field *fields) {
   const char *text = "";
   for (; fields->key; fields++) {
-    const json_t *before = json_object_get(old, fields->key), *after = json_object_get(new, fields->key);
+    const json_t *before = json_object_get(old, fields->key),
+                 *after = json_object_get(new, fields->key);
     if (differ(before, after))
       text = arena_printf(arena, "%s%s%s %s -> %s", text, *text ? ", " : "",
                           fields->label ? fields->label : fields->key, spell(arena, before),
@@ -66,10 +67,19 @@ static const json_t *stage_named(const json_t *section, const char *name) {
 
 static void compare_stages(Comparison *c, size_t number, const json_t *old, const json_t *new) {
   static const Field EFFECTS[] = {{"ii", "II"}, {"bound_by", "bound by"}, {"latency"}, {NULL}};
-  static const Field CAUSES[] = {{"op"}, {"ops"}, {"elements", "elements a firing"}, {"copies"},
-                                 {"bank_conflict", "bank conflict"}, {"dram_bytes", "DRAM bytes"},
-                                 {"simd"}, {"systolic"}, {"recurrence"}, {"banks"}, {"dram"},
-                                 {"network"}, {NULL}};
+  static const Field CAUSES[] = {{"op"},
+                                 {"ops"},
+                                 {"elements", "elements a firing"},
+                                 {"copies"},
+                                 {"bank_conflict", "bank conflict"},
+                                 {"dram_bytes", "DRAM bytes"},
+                                 {"simd"},
+                                 {"systolic"},
+                                 {"recurrence"},
+                                 {"banks"},
+                                 {"dram"},
+                                 {"network"},
+                                 {NULL}};
   FOR_ROWS (stage, old, "stages")
     if (!stage_named(new, text_at(stage, "name")))
       NOTE(c, "section %zu, stage %s: removed", number, text_at(stage, "name"));
@@ -112,7 +122,8 @@ static void compare_edges(Comparison *c, size_t number, const json_t *old, const
     const char *effects = differences(c->arena, before, edge, EFFECTS);
     const char *causes = differences(c->arena, before, edge, CAUSES);
     if (*effects)
-      NOTE(c, "section %zu, edge %s: %s%s%s", number, name, effects, *causes ? "; with " : "", causes);
+      NOTE(c, "section %zu, edge %s: %s%s%s", number, name, effects, *causes ? "; with " : "",
+           causes);
     json_array_remove(json_object_get(unpaired, name), 0);
   }
   json_decref(unpaired);
@@ -126,7 +137,7 @@ static const char *bottleneck_of(Arena *arena, const json_t *section) {
 
 static void compare_sections(Comparison *c, size_t number, const json_t *old, const json_t *new) {
   static const Field FIELDS[] = {{"pipeline_ii", "pipeline II"}, {"cycles"}, {"firings"}, {"runs"},
-                                 {"dram_bytes", "DRAM bytes"}, {NULL}};
+                                 {"dram_bytes", "DRAM bytes"},   {NULL}};
   if (!old || !new) {
     const json_t *only = old ? old : new;
     NOTE(c, "section %zu: %s, with %.0f cycles%s%s", number, old ? "removed" : "added",
@@ -137,8 +148,8 @@ static void compare_sections(Comparison *c, size_t number, const json_t *old, co
   const char *changed = differences(c->arena, old, new, FIELDS);
   const char *before = bottleneck_of(c->arena, old), *after = bottleneck_of(c->arena, new);
   if (strcmp(before, after) != 0)
-    NOTE(c, "section %zu: %s%snow bound by %s, and was by %s", number, changed, *changed ? "; " : "",
-         after, before);
+    NOTE(c, "section %zu: %s%snow bound by %s, and was by %s", number, changed,
+         *changed ? "; " : "", after, before);
   else if (*changed)
     NOTE(c, "section %zu: %s; still bound by %s", number, changed, after);
   compare_stages(c, number, old, new);
@@ -147,11 +158,13 @@ static void compare_sections(Comparison *c, size_t number, const json_t *old, co
 
 void compare_with_baseline(Arena *arena, json_t *report, const json_t *old) {
   Comparison c = {arena, json_array()};
-  const json_t *before = json_object_get(old, "sections"), *after = json_object_get(report, "sections");
+  const json_t *before = json_object_get(old, "sections"),
+               *after = json_object_get(report, "sections");
   const json_t *old_first = json_array_get(before, 0), *first = json_array_get(after, 0);
   const char *setup = differences(
       arena, old_first, first,
-      (Field[]){{"program"}, {"chip"}, {"banking"}, {"credit_declared", "declared credits"}, {NULL}});
+      (Field[]){
+          {"program"}, {"chip"}, {"banking"}, {"credit_declared", "declared credits"}, {NULL}});
   if (old_first && first && *setup) NOTE(&c, "%s", setup);
   if (old_first)
     compare_members(&c, "chip figure", json_object_get(old_first, "unit_model"),
@@ -162,9 +175,10 @@ void compare_with_baseline(Arena *arena, json_t *report, const json_t *old) {
 
   double was = number_at(old, "total_cycles"), is = number_at(report, "total_cycles");
   double percent = 100 * (is - was) / (was > 1 ? was : 1);
-  const char *summary = is == was && !json_array_size(c.changes)
-                            ? "no change"
-                            : arena_printf(arena, "%.0f -> %.0f cycles (%+.2f%%)", was, is, percent);
+  const char *summary =
+      is == was && !json_array_size(c.changes)
+          ? "no change"
+          : arena_printf(arena, "%.0f -> %.0f cycles (%+.2f%%)", was, is, percent);
   json_object_set_new(report, "baseline",
                       json_pack("{s:s, s:O, s:f, s:o}", "summary", summary, "total_cycles",
                                 json_object_get(old, "total_cycles"), "regression_percent", percent,

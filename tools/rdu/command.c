@@ -15,10 +15,10 @@ enum { MOST_COPIES = 65536, MOST_DEPTH = 8192 };
 
 // None of these asks about the target. Producers are not inlined: on this chip, fusion is a wire
 // between two stages, and a stage keeps its statement's name and line.
-static const char *const PASSES[] = {
-    "prove-bounds",     "unroll-folds",   "simplify", "fuse-arithmetic", "split-versions",
-    "drop-dead-writes", "tighten-ranges", "simplify", "expand-scans",    "outline-folds",
-    "drop-dead-writes"};
+static const char *const PASSES[] = {"prove-bounds",    "unroll-folds",    "simplify",
+                                     "fuse-arithmetic", "split-versions",  "drop-dead-writes",
+                                     "tighten-ranges",  "simplify",        "expand-scans",
+                                     "outline-folds",   "drop-dead-writes"};
 
 // ---- Options ----
 
@@ -36,7 +36,8 @@ static bool read_pins(Arena *arena, const char *flag, Settings settings, int mos
     char *end;
     long value = strtol(setting->value, &end, 10);
     if (*end || value < 1 || value > most)
-      return fail_with("%s takes a whole number from 1 to %d, not '%s'", flag, most, setting->value);
+      return fail_with("%s takes a whole number from 1 to %d, not '%s'", flag, most,
+                       setting->value);
     PUSH(arena, *pins, (Pin){setting->name, NULL, (int)value});
   }
   return true;
@@ -46,7 +47,8 @@ static bool read_design(Arena *arena, const Options *options, Design *design) {
   const RduOptions *rdu = &options->rdu;
   *design = (Design){.declared = rdu->credits && !strcmp(rdu->credits, "declared"),
                      .seed = (uint64_t)options->seed};
-  while (rdu->banking && strcmp(rdu->banking, banking_name(design->banking)) != 0) design->banking++;
+  while (rdu->banking && strcmp(rdu->banking, banking_name(design->banking)) != 0)
+    design->banking++;
   FOR_EACH (stage, rdu->cuts) PUSH(arena, design->cuts, (Pin){*stage});
   if (!read_pins(arena, "--copies", rdu->copies, MOST_COPIES, &design->copies) ||
       !read_pins(arena, "--depth", rdu->depths, MOST_DEPTH, &design->depths))
@@ -68,9 +70,8 @@ static bool is_saved_report(const Options *options) {
 bool check_rdu_options(Arena *arena, const Options *options) {
   const RduOptions *rdu = &options->rdu;
   if (rdu->max_regression && !rdu->baseline) return fail_with("--max-regression needs --baseline");
-  if (is_saved_report(options) &&
-      (!options->check || options->json || rdu->html || rdu->sdf3 || rdu->simulate || rdu->baseline ||
-       rdu->max_ii))
+  if (is_saved_report(options) && (!options->check || options->json || rdu->html || rdu->sdf3 ||
+                                   rdu->simulate || rdu->baseline || rdu->max_ii))
     return fail_with("a saved report takes --check, and no other option");
   return read_limit("--max-ii", rdu->max_ii, "", &(double){0}) &&
          read_limit("--max-regression", rdu->max_regression, "%", &(double){0}) &&
@@ -124,12 +125,14 @@ static bool meets_limits(const RduOptions *rdu, const json_t *report) {
     const json_t *bottleneck = json_object_get(section, "bottleneck");
     const json_t *simulation = json_object_get(section, "simulation");
     if (ii > max_ii)
-      ok = fail_with("section %zu has a modeled II of %.10g, over --max-ii %s; it is bound by %s at %s",
-                     section_number + 1, ii, rdu->max_ii, text_at(bottleneck, "term"),
-                     text_at(stage_at(section, bottleneck, "stage"), "name"));
+      ok = fail_with(
+          "section %zu has a modeled II of %.10g, over --max-ii %s; it is bound by %s at %s",
+          section_number + 1, ii, rdu->max_ii, text_at(bottleneck, "term"),
+          text_at(stage_at(section, bottleneck, "stage"), "name"));
     if (simulation && fabs(number_at(simulation, "ii") - ii) > SIMULATION_TOLERANCE * ii)
-      ok = fail_with("section %zu simulates at II %.10g, which is not within 1%% of the model's %.10g",
-                     section_number + 1, number_at(simulation, "ii"), ii);
+      ok = fail_with(
+          "section %zu simulates at II %.10g, which is not within 1%% of the model's %.10g",
+          section_number + 1, number_at(simulation, "ii"), ii);
   }
   const json_t *baseline = json_object_get(report, "baseline");
   if (number_at(baseline, "regression_percent") > max_regression)

@@ -110,22 +110,27 @@ static void check_units(Checker *c) {
     const char *name = text_at(stage, "name"), *op = text_at(stage, "op");
     FOR_ROWS (unit, stage, "units") check_unit(c, unit, name, stage_number);
     bool is_transfer = !strcmp(op, "load") || !strcmp(op, "store");
-    double chain = number_at(stage, "systolic") ? 1 : ceil(number_at(stage, "ops") / figure_at(c->section, "stages"));
-    require(c, count_units(stage, is_transfer ? "ag" : "pcu") >= fmax(1, number_at(stage, "copies")) * fmax(1, chain),
+    double chain = number_at(stage, "systolic")
+                       ? 1
+                       : ceil(number_at(stage, "ops") / figure_at(c->section, "stages"));
+    require(c,
+            count_units(stage, is_transfer ? "ag" : "pcu") >=
+                fmax(1, number_at(stage, "copies")) * fmax(1, chain),
             "'%s' has too few %s for its copies and ops", name, is_transfer ? "AGs" : "PCUs");
   }
   for (int n = 0; n < COUNT_OF(KINDS); n++) {
     double used = 0;
     FOR_ROWS (stage, c->section, "stages") used += count_units(stage, KINDS[n].kind);
-    require(c, used <= figure_at(c->section, KINDS[n].figure), "it uses %.0f %s, more than the chip has",
-            used, KINDS[n].figure);
+    require(c, used <= figure_at(c->section, KINDS[n].figure),
+            "it uses %.0f %s, more than the chip has", used, KINDS[n].figure);
   }
 }
 
 // ---- Routes ----
 
 static const json_t *edge_numbered(const Checker *c, size_t number) {
-  if (number < c->edges) return json_array_get(json_object_get(c->section, "credit_depths"), number);
+  if (number < c->edges)
+    return json_array_get(json_object_get(c->section, "credit_depths"), number);
   return json_array_get(json_object_get(c->section, "carried"), number - c->edges);
 }
 
@@ -138,7 +143,8 @@ static void add_load(Checker *c, Site from, Site to, double bytes) {
                     number_at(c->section, "pipeline_ii");
   load->bytes += bytes;
   require(c, ++load->nets <= links * figure_at(c->section, "link_channels"),
-          "the link from (%d, %d) to (%d, %d) has more nets than channels", from.x, from.y, to.x, to.y);
+          "the link from (%d, %d) to (%d, %d) has more nets than channels", from.x, from.y, to.x,
+          to.y);
   require(c, bytes >= 0 && load->bytes <= capacity * ROUNDING,
           "the link from (%d, %d) to (%d, %d) has more bytes than it can carry in one II", from.x,
           from.y, to.x, to.y);
@@ -154,9 +160,11 @@ static void check_end(Checker *c, const json_t *end, Site sender, Site receiver,
   size_t number = (size_t)json_integer_value(json_object_get(end, "edge"));
   const json_t *edge = edge_numbered(c, number);
   bool leg = number_at(end, "leg") != 0, ends_in_pmu = !leg && number_at(edge, "pmus") > 0;
-  if (!require(c, edge && owner_of(c, sender) == number_at(edge, leg ? "to" : "from") &&
-                      owner_of(c, receiver) == number_at(edge, "to") &&
-                      (letter_at(c, sender) == 'M') == leg && (letter_at(c, receiver) == 'M') == ends_in_pmu,
+  if (!require(c,
+               edge && owner_of(c, sender) == number_at(edge, leg ? "to" : "from") &&
+                   owner_of(c, receiver) == number_at(edge, "to") &&
+                   (letter_at(c, sender) == 'M') == leg &&
+                   (letter_at(c, receiver) == 'M') == ends_in_pmu,
                "the route from (%d, %d) to (%d, %d) does not join the units of edge %zu", sender.x,
                sender.y, receiver.x, receiver.y, number))
     return;
@@ -177,8 +185,9 @@ static void check_route(Checker *c, const json_t *route, size_t number) {
                    letter_at(c, to) != '.' && (is_on_mesh(c, from) || is_on_mesh(c, to));
     require(c, is_link, "route %zu goes from (%d, %d) to (%d, %d), which no link joins", number,
             from.x, from.y, to.x, to.y);
-    require(c, depth && !map_get_int(&depths, key_of(farther)) && (depth == 1 || is_on_mesh(c, nearer)),
-            "route %zu is not a connected tree at (%d, %d)", number, farther.x, farther.y);
+    require(
+        c, depth && !map_get_int(&depths, key_of(farther)) && (depth == 1 || is_on_mesh(c, nearer)),
+        "route %zu is not a connected tree at (%d, %d)", number, farther.x, farther.y);
     map_put_int(&depths, key_of(farther), depth + 1);
     add_load(c, from, to, json_number_value(json_array_get(hop, 4)));
   }
@@ -199,21 +208,26 @@ static void check_buffers(Checker *c) {
     const json_t *edge = edge_numbered(c, n);
     const Legs *legs = &c->legs[n];
     double own = number_at(edge, "pmus");
-    double copies = !strcmp(text_at(edge, "banking"), "duplication") ? figure_at(c->section, "banks") : 1;
-    if (require(c, legs->has_leg[0] && legs->has_leg[1] == (own > 0), "edge %zu is not routed", n)) {
+    double copies =
+        !strcmp(text_at(edge, "banking"), "duplication") ? figure_at(c->section, "banks") : 1;
+    if (require(c, legs->has_leg[0] && legs->has_leg[1] == (own > 0), "edge %zu is not routed",
+                n)) {
       pmus[(size_t)number_at(edge, "to")] += own;
       require(c, legs->hops[0] + legs->hops[1] == number_at(edge, "hops"),
               "edge %zu has other hops than its routes", n);
     }
-    require(c, own ? number_at(edge, "bytes") * copies <= own * 1024 * figure_at(c->section, "pmu_kib")
-                   : number_at(edge, "depth") <= figure_at(c->section, "fifo_depth"),
+    require(c,
+            own ? number_at(edge, "bytes") * copies <= own * 1024 * figure_at(c->section, "pmu_kib")
+                : number_at(edge, "depth") <= figure_at(c->section, "fifo_depth"),
             "the buffer of edge %zu is larger than its %s", n, own ? "PMUs" : "FIFO");
   }
   FOR_ROWS (stage, c->section, "stages") {
-    require(c, count_units(stage, "pmu") == pmus[stage_number], "'%s' has other PMUs than its buffers",
-            text_at(stage, "name"));
+    require(c, count_units(stage, "pmu") == pmus[stage_number],
+            "'%s' has other PMUs than its buffers", text_at(stage, "name"));
     FOR_ROWS (unit, stage, "units")
-      require(c, strcmp(text_at(unit, "kind"), "pmu") != 0 || map_get_int(&c->senders, key_of(site_of(unit))),
+      require(c,
+              strcmp(text_at(unit, "kind"), "pmu") != 0 ||
+                  map_get_int(&c->senders, key_of(site_of(unit))),
               "nothing reads a PMU of '%s'", text_at(stage, "name"));
   }
 }
@@ -227,7 +241,8 @@ static double check_stage_iis(Checker *c) {
     double ii = number_at(stage, "ii"), largest = 0;
     for (int n = 0; n < COUNT_OF(TERMS); n++) largest = fmax(largest, number_at(stage, TERMS[n]));
     require(c, ii >= 1 && ii == largest && ii == number_at(stage, text_at(stage, "bound_by")),
-            "the II of '%s' is not its largest term, or not the one that it names", text_at(stage, "name"));
+            "the II of '%s' is not its largest term, or not the one that it names",
+            text_at(stage, "name"));
     slowest = fmax(slowest, ii);
   }
   return slowest;
@@ -237,18 +252,25 @@ static void check_timing(Checker *c) {
   double slowest = check_stage_iis(c), ii = number_at(c->section, "pipeline_ii");
   bool is_pinned = false;
   FOR_ROWS (edge, c->section, "credit_depths") {
-    const json_t *writer = stage_at(c->section, edge, "from"), *reader = stage_at(c->section, edge, "to");
+    const json_t *writer = stage_at(c->section, edge, "from"),
+                 *reader = stage_at(c->section, edge, "to");
     double travel = number_at(edge, "hops") * figure_at(c->section, "hop_cycles");
     double apart = number_at(reader, "start") - number_at(writer, "start");
-    double forward = number_at(edge, "forward_latency"), backward = number_at(edge, "backward_latency");
-    require(c, forward == number_at(writer, "latency") + travel && backward >= travel && apart >= forward,
+    double forward = number_at(edge, "forward_latency"),
+           backward = number_at(edge, "backward_latency");
+    require(c,
+            forward == number_at(writer, "latency") + travel && backward >= travel &&
+                apart >= forward,
             "the delays of edge %zu do not follow from its hops and its stages", edge_number);
     bool pinned = json_is_true(json_object_get(edge, "pinned"));
-    require(c, number_at(edge, "depth") * (pinned ? ii : slowest) * ROUNDING >= (pinned ? forward : apart) + backward,
+    require(c,
+            number_at(edge, "depth") * (pinned ? ii : slowest) * ROUNDING >=
+                (pinned ? forward : apart) + backward,
             "edge %zu is too shallow for the II", edge_number);
     is_pinned |= pinned;
   }
-  require(c, is_pinned ? ii >= slowest : ii == slowest, "the pipeline's II is not its slowest stage's");
+  require(c, is_pinned ? ii >= slowest : ii == slowest,
+          "the pipeline's II is not its slowest stage's");
   require(c, number_at(c->section, "cycles") * ROUNDING >= ii * number_at(c->section, "firings"),
           "its cycles are fewer than its firings take");
 }
@@ -270,7 +292,8 @@ bool check_legality(const char *path, const json_t *report) {
   int complaints = 0;
   double cycles = 0;
   FOR_ROWS (section, report, "sections") {
-    Checker c = {.path = path, .complaints = complaints, .number = section_number + 1, .section = section};
+    Checker c = {
+        .path = path, .complaints = complaints, .number = section_number + 1, .section = section};
     c.owners = c.senders = c.loads = (Map){.arena = &c.arena};
     c.edges = json_array_size(json_object_get(section, "credit_depths"));
     c.carried = json_array_size(json_object_get(section, "carried"));

@@ -7,8 +7,11 @@
 
 static void write_escaped(FILE *out, const char *text, size_t length) {
   for (const char *c = text; c < text + length; c++) {
-    const char *entity = *c == '<' ? "&lt;" : *c == '>' ? "&gt;" : *c == '&' ? "&amp;"
-                       : *c == '"' ? "&quot;" : NULL;
+    const char *entity = *c == '<'   ? "&lt;"
+                         : *c == '>' ? "&gt;"
+                         : *c == '&' ? "&amp;"
+                         : *c == '"' ? "&quot;"
+                                     : NULL;
     if (entity)
       fputs(entity, out);
     else

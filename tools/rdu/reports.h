@@ -49,7 +49,7 @@ static inline json_t *stage_at(const json_t *section, const json_t *object, cons
 // Visits the items of an object's list, and counts them in `item##_number`.
 #define FOR_ROWS(item, object, key)                                                                \
   for (size_t item##_number = 0, item##_once = 1; item##_once; item##_once = 0)                    \
-    for (json_t *item; (item = json_array_get(json_object_get(object, key), item##_number));       \
+    for (json_t * item; (item = json_array_get(json_object_get(object, key), item##_number));      \
          item##_number++)
 
 #endif

@@ -40,13 +40,14 @@ const char *verdict_of(Arena *arena, const json_t *report) {
     longest = section;
     number = section_number + 1;
   }
-  const char *total = arena_printf(
-      arena, "%s on %s: %.0f cycles, %s, modeled", text_at(report, "program"), text_at(report, "chip"),
-      number_at(report, "total_cycles"), spell_time(arena, number_at(report, "total_seconds")));
+  const char *total =
+      arena_printf(arena, "%s on %s: %.0f cycles, %s, modeled", text_at(report, "program"),
+                   text_at(report, "chip"), number_at(report, "total_cycles"),
+                   spell_time(arena, number_at(report, "total_seconds")));
   if (!longest) return arena_printf(arena, "%s; it has no work at these sizes", total);
   if (count == 1) return arena_printf(arena, "%s; %s", total, spell_bottleneck(arena, longest));
-  return arena_printf(arena, "%s; the longest of %zu sections is %zu, with %s", total, count, number,
-                      spell_bottleneck(arena, longest));
+  return arena_printf(arena, "%s; the longest of %zu sections is %zu, with %s", total, count,
+                      number, spell_bottleneck(arena, longest));
 }
 
 // ---- Tables ----
@@ -79,8 +80,8 @@ static void write_table(FILE *out, const Table *table) {
   }
   for (int n = 0; n < table->cells.count; n++) {
     int column = n % columns;
-    fprintf(out, "%s  %*s", column ? "" : "\n", table->sides[column] == '<' ? -widths[column] : widths[column],
-            table->cells.items[n]);
+    fprintf(out, "%s  %*s", column ? "" : "\n",
+            table->sides[column] == '<' ? -widths[column] : widths[column], table->cells.items[n]);
   }
   fputc('\n', out);
 }
@@ -109,12 +110,14 @@ static void write_stages(Arena *arena, FILE *out, const json_t *section) {
 
 static void add_edges(Table *table, const json_t *section, const char *list, const char *note) {
   FOR_ROWS (edge, section, list) {
-    add_cell(table, arena_printf(table->arena, "%s -> %s%s",
-                                 text_at(stage_at(section, edge, "from"), "name"),
-                                 text_at(stage_at(section, edge, "to"), "name"),
-                                 json_is_true(json_object_get(edge, "pinned")) ? " (pinned)" : note));
+    add_cell(table,
+             arena_printf(table->arena, "%s -> %s%s",
+                          text_at(stage_at(section, edge, "from"), "name"),
+                          text_at(stage_at(section, edge, "to"), "name"),
+                          json_is_true(json_object_get(edge, "pinned")) ? " (pinned)" : note));
     add_numbers(table, edge,
-                (const char *[]){"hops", "forward_latency", "backward_latency", "slack", "depth"}, 5);
+                (const char *[]){"hops", "forward_latency", "backward_latency", "slack", "depth"},
+                5);
     add_cell(table, text_at(edge, "banking"));
     add_numbers(table, edge, (const char *[]){"bank_conflict", "bytes", "pmus"}, 3);
   }
@@ -125,7 +128,8 @@ static void add_edges(Table *table, const json_t *section, const char *list, con
 static void write_summary(FILE *out, const json_t *section) {
   const json_t *loop = json_object_get(section, "loop"), *wire = json_object_get(section, "wire");
   const json_t *used = json_object_get(section, "utilisation");
-  if (*text_at(section, "cut_reason")) fprintf(out, "  cut:      %s\n", text_at(section, "cut_reason"));
+  if (*text_at(section, "cut_reason"))
+    fprintf(out, "  cut:      %s\n", text_at(section, "cut_reason"));
   fprintf(out, "  firings:  %.0f", number_at(section, "firings"));
   if (json_is_object(loop))
     fprintf(out, " in each of %.0f trips of the loop at line %.0f, on chip, at %.0f cycles a trip",
