@@ -1,5 +1,6 @@
 // Checks `@meta` and `@tolerance`, and fills in a kernel's fields from them.
 #include "frontend/checker.h"
+#include "support/spelling.h"
 #include <math.h>
 #include <stddef.h>
 #include <string.h>
@@ -80,12 +81,15 @@ static bool read_constant_field(Checker *c, FieldKind kind, const Expr *expr, vo
 
 static const Field *find_field(Checker *c, const char *attribute, const Expr *name) {
   const char *names = "";
+  Spelling spelling = {.typed = name->name->text};
   for (const Field *field = FIELDS; field < FIELDS + COUNT_OF(FIELDS); field++) {
     if (strcmp(field->attribute, attribute) != 0) continue;
     if (strcmp(field->name, name->name->text) == 0) return field;
+    offer_spelling(&spelling, field->name);
     names = arena_printf(c->arena, "%s%s%s", names, *names ? ", " : "", field->name);
   }
   complain(c->problems, name->loc, "'@%s' has no field '%s'", attribute, name->name->text);
+  if (spelling.meant) advise(c->problems, "did you mean '%s'?", spelling.meant);
   advise(c->problems, "its fields are %s", names);
   return NULL;
 }
@@ -124,6 +128,16 @@ static void claim_id(Checker *c, Symbol *symbol, const char *id) {
   }
 }
 
+static void refuse_attribute(Checker *c, const Expr *name) {
+  Spelling spelling = {.typed = name->name->text};
+  for (int n = 0; n < COUNT_OF(FIELDS); n++) offer_spelling(&spelling, FIELDS[n].attribute);
+  complain(c->problems, name->loc, "unknown attribute '@%s'", spelling.typed);
+  if (spelling.meant)
+    advise(c->problems, "did you mean '@%s'?", spelling.meant);
+  else
+    advise(c->problems, "the attributes are '@meta' and '@tolerance'");
+}
+
 void check_attributes(Checker *c, const Decl *decl, Symbol *symbol, Kernel *kernel) {
   Meta *meta = &kernel->meta, batch = default_meta(kernel->name);
   *meta = batch;
@@ -133,8 +147,7 @@ void check_attributes(Checker *c, const Decl *decl, Symbol *symbol, Kernel *kern
     const char *name = attribute->name->name->text;
     bool is_meta = strcmp(name, "meta") == 0;
     if (!is_meta && strcmp(name, "tolerance") != 0) {
-      complain(c->problems, attribute->name->loc, "unknown attribute '@%s'", name);
-      advise(c->problems, "the attributes are '@meta' and '@tolerance'");
+      refuse_attribute(c, attribute->name);
     } else if (first_mention(c, attribute->name,
                              is_meta ? &symbol->exported : &kernel->tolerance.given)) {
       read_fields(c, attribute, kernel);

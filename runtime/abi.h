@@ -117,10 +117,18 @@ typedef struct {
   int64_t offset;
 } KilnBindingDef;
 
+// Says that the code for a back end was checked on an adapter, which has these fields.
+typedef struct {
+  const char *cache_key, *level, *sizes;
+  const char *name, *device_type, *driver, *driver_info;
+  int32_t backend; // a KilnBackend
+  uint32_t vendor, device, reserved;
+} KilnCertificateDef;
+
 typedef struct KilnKernel {
   int32_t abi_version; // stays the first field in every version
   int32_t size_count, param_count, binding_count, variant_count;
-  int32_t ring, requires_gpu_native, reserved;
+  int32_t ring, requires_gpu_native, certificate_count;
   const char *name, *id, *domain, *description;
   int64_t version;
   double expected_throughput, target_latency_us;
@@ -131,6 +139,8 @@ typedef struct KilnKernel {
   // the usual arguments. It never calls the queue. Runs on any host processor.
   KilnPlan *shapes;
   const KilnVariantDef *variants;
+  const char *feature_string, *full_id;
+  const KilnCertificateDef *certificates;
 } KilnKernel;
 
 // An object exports each kernel as `kiln_kernel_NAME`. A shared library also exports this list of

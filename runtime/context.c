@@ -104,6 +104,7 @@ void kiln_context_destroy(KilnContext *context) {
   for (int backend = KILN_BACKEND_CPU; backend < BACKEND_SLOTS; backend++)
     if (context->devices[backend]) drivers[backend]->close(context->devices[backend]);
   kiln_host_release(context, context->adapters);
+  kiln_host_release(context, context->license);
   kiln_host_release(context, context);
 }
 

@@ -16,6 +16,10 @@ struct KilnContext {
   int32_t adapter_count;
   bool listed;
 
+  // Both are NULL until there is a license: its patterns, one after another, then an empty one.
+  char *license;
+  KilnStatus (*check_license)(KilnContext *context, const KilnKernel *kernel);
+
   bool keep_message; // while cleaning up after the failure that it describes
   KilnMessage message;
 };
@@ -25,6 +29,9 @@ KilnStatus kiln_open_device(KilnContext *context, KilnBackend backend, KilnDevic
 
 // Refuses a kernel that is NULL, or of an ABI version that this runtime does not read.
 KilnStatus kiln_check_kernel(KilnContext *context, const KilnKernel *kernel);
+bool kiln_is_readable(const KilnKernel *kernel);
+// The caller's struct is shorter than ours if its header is older, and longer if it is newer.
+bool kiln_fill_info(void *theirs, size_t their_size, const void *ours, size_t our_size);
 KilnBackend kiln_variant_backend(const KilnVariantDef *variant);
 
 // Loads the kernel's best variant on the best device that the context allows.

@@ -9,13 +9,13 @@ _Static_assert((int)KILN_ROLE_SCALAR == KILN_ABI_SCALAR && (int)KILN_ROLE_INPUT 
                    (int)KILN_ROLE_RESULT == KILN_ABI_RESULT,
                "roles are passed on as they are");
 
-static bool is_readable(const KilnKernel *kernel) {
+bool kiln_is_readable(const KilnKernel *kernel) {
   return kernel && kernel->abi_version == KILN_ABI_VERSION;
 }
 
 KilnStatus kiln_check_kernel(KilnContext *context, const KilnKernel *kernel) {
   if (!kernel) return kiln_fail(context, KILN_INVALID_ARGUMENT, "the kernel is NULL");
-  if (is_readable(kernel)) return KILN_OK;
+  if (kiln_is_readable(kernel)) return KILN_OK;
   return kiln_fail(context, KILN_UNSUPPORTED,
                    "the kernel has ABI version %d, but this runtime reads version %d: link the "
                    "runtime that came with its compiler",
@@ -28,8 +28,7 @@ KilnBackend kiln_variant_backend(const KilnVariantDef *variant) {
                                                : KILN_BACKEND_CPU;
 }
 
-// The caller's struct is shorter than ours if its header is older, and longer if it is newer.
-static bool fill(void *theirs, size_t their_size, const void *ours, size_t our_size) {
+bool kiln_fill_info(void *theirs, size_t their_size, const void *ours, size_t our_size) {
   if (!theirs) return false;
   memset(theirs, 0, their_size);
   memcpy(theirs, ours, their_size < our_size ? their_size : our_size);
@@ -42,7 +41,7 @@ const KilnKernel *kiln_library_kernel(const KilnLibrary *library, int32_t index)
 }
 
 bool kiln_describe_kernel(const KilnKernel *kernel, KilnKernelInfo *info, size_t info_size) {
-  if (!is_readable(kernel)) return false;
+  if (!kiln_is_readable(kernel)) return false;
   KilnKernelInfo ours = {.name = kernel->name,
                          .id = kernel->id,
                          .domain = kernel->domain,
@@ -55,13 +54,15 @@ bool kiln_describe_kernel(const KilnKernel *kernel, KilnKernelInfo *info, size_t
                          .param_count = kernel->param_count,
                          .size_count = kernel->size_count,
                          .variant_count = kernel->variant_count,
-                         .sizes = kernel->sizes};
-  return fill(info, info_size, &ours, sizeof ours);
+                         .sizes = kernel->sizes,
+                         .feature_string = kernel->feature_string,
+                         .full_id = kernel->full_id};
+  return kiln_fill_info(info, info_size, &ours, sizeof ours);
 }
 
 bool kiln_describe_param(const KilnKernel *kernel, int32_t index, KilnParamInfo *info,
                          size_t info_size) {
-  if (!is_readable(kernel) || index < 0 || index >= kernel->param_count) return false;
+  if (!kiln_is_readable(kernel) || index < 0 || index >= kernel->param_count) return false;
   const KilnParamDef *param = &kernel->params[index];
   KilnParamInfo ours = {.name = param->name,
                         .shape = param->shape,
@@ -70,15 +71,15 @@ bool kiln_describe_param(const KilnKernel *kernel, int32_t index, KilnParamInfo 
                         .dtype = {(uint8_t)param->type_code, (uint8_t)param->type_bits, 1},
                         .abs_tolerance = param->abs_tolerance,
                         .rel_tolerance = param->rel_tolerance};
-  return fill(info, info_size, &ours, sizeof ours);
+  return kiln_fill_info(info, info_size, &ours, sizeof ours);
 }
 
 bool kiln_describe_variant(const KilnKernel *kernel, int32_t index, KilnVariantInfo *info,
                            size_t info_size) {
-  if (!is_readable(kernel) || index < 0 || index >= kernel->variant_count) return false;
+  if (!kiln_is_readable(kernel) || index < 0 || index >= kernel->variant_count) return false;
   const KilnVariantDef *variant = &kernel->variants[index];
   KilnVariantInfo ours = {.backend = kiln_variant_backend(variant),
                           .stage_count = variant->stage_count,
                           .processor = variant->processor};
-  return fill(info, info_size, &ours, sizeof ours);
+  return kiln_fill_info(info, info_size, &ours, sizeof ours);
 }

@@ -48,6 +48,7 @@ const char *kiln_status_name(KilnStatus status) {
   case KILN_DEVICE_ERROR: return "device error";
   case KILN_FULL: return "full";
   case KILN_EMPTY: return "empty";
+  case KILN_UNLICENSED: return "unlicensed";
   }
   return "unknown";
 }

@@ -132,7 +132,8 @@ static KilnStatus load_best(KilnContext *context, const KilnKernel *kernel, Kiln
 }
 
 KilnStatus kiln_program_load(KilnContext *context, const KilnKernel *kernel, KilnProgram **out) {
-  KilnStatus status = (context->options.backend ? load_asked : load_best)(context, kernel, out);
+  KilnStatus status = context->check_license ? context->check_license(context, kernel) : KILN_OK;
+  if (!status) status = (context->options.backend ? load_asked : load_best)(context, kernel, out);
   if (!status) return KILN_OK;
   KilnMessage reason = context->message;
   return kiln_fail(context, status, "cannot run kernel '%s': %s", kernel->name, reason.text);

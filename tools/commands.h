@@ -9,6 +9,7 @@ bool compile_command(Arena *arena, const Options *options);
 bool launch_command(Arena *arena, const Options *options); // `run` and `bench`
 bool explain_command(Arena *arena, const Options *options);
 bool opt_command(Arena *arena, const Options *options);
+bool certify_command(Arena *arena, const Options *options);
 bool db_command(Arena *arena, const Options *options);
 bool list_command(Arena *arena, const Options *options);
 bool rdu_command(Arena *arena, const Options *options);

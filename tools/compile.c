@@ -1,4 +1,6 @@
 // `kiln compile`: writes an object or a shared library with its header, or one form for reading.
+#include "tools/compile.h"
+
 #include "backends/spirv/spirv.h"
 #include "ir/print.h"
 #include "tools/commands.h"
@@ -7,6 +9,7 @@
 #include "tools/depfile.h"
 #include "tools/driver.h"
 #include "tools/header.h"
+#include "tools/store/certificate.h"
 #include <spawn.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -142,6 +145,11 @@ static bool emit_shared(Emission *emission) {
   return emit_linkable(emission, ".so");
 }
 
+bool write_library(Driver *driver, Artifact artifact) {
+  Emission emission = {driver, artifact, {.arena = driver->arena}};
+  return finish_outputs(&emission.outputs, emit_shared(&emission));
+}
+
 static const struct {
   const char *name;
   bool (*emit)(Emission *emission);
@@ -173,6 +181,8 @@ static bool compile_kernels(Driver *driver) {
   Targets targets = {0};
   if (FORMS[form].emit != emit_ir && !(choose_targets(driver, NULL, NULL, &targets) &&
                                        build_artifact(driver, targets, &emission.artifact)))
+    return false;
+  if (driver->options->require_certified && !attach_certificates(driver, &emission.artifact))
     return false;
   return finish_outputs(&emission.outputs, FORMS[form].emit(&emission) && emit_depfile(&emission));
 }

@@ -33,6 +33,7 @@ typedef struct {
   int32_t route;           // as in KilnVariantDef, like the next
   const char *promotion;
   const char *schedule; // the choices that differ from the default, and the route; NULL for none
+  LIST(KilnCertificateDef) certificates;
 } Variant;
 
 // One kernel for one or more targets, best first. The first gives the signature and `shapes`.

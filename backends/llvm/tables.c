@@ -2,6 +2,7 @@
 // names of runtime/abi.h, and is checked against that struct's real offsets and size.
 
 #include "backends/llvm/tables.h"
+#include "ir/meta.h"
 #include "ir/print.h"
 #include <llvm-c/Target.h>
 #include <string.h>
@@ -195,6 +196,24 @@ static Value binding_record(Unit *unit, const Binding *binding) {
   return RECORD(fields);
 }
 
+static Value certificate_record(Unit *unit, const KilnCertificateDef *from) {
+  typedef KilnCertificateDef Record;
+  const Field fields[] = {
+      TEXT(cache_key, from->cache_key),
+      TEXT(level, from->level),
+      TEXT(sizes, from->sizes),
+      TEXT(name, from->name),
+      TEXT(device_type, from->device_type),
+      TEXT(driver, from->driver),
+      TEXT(driver_info, from->driver_info),
+      INTEGER(backend, from->backend),
+      INTEGER(vendor, (int32_t)from->vendor),
+      INTEGER(device, (int32_t)from->device),
+      INTEGER(reserved, 0),
+  };
+  return RECORD(fields);
+}
+
 Value add_kernel_table(Unit *unit, const BuiltVariant *variants, int count, Value shapes) {
   typedef KilnKernel Record;
   const Kernel *kernel = variants[0].program.kernel;
@@ -208,6 +227,10 @@ Value add_kernel_table(Unit *unit, const BuiltVariant *variants, int count, Valu
     bindings[n] = binding_record(unit, &kernel->bindings.items[n]);
   Value *records = NEW(unit->arena, Value, count);
   for (int n = 0; n < count; n++) records[n] = variant_record(unit, &variants[n]);
+  LIST(Value) certificates = {0};
+  for (int n = 0; n < count; n++)
+    FOR_EACH (certificate, variants[n].source->certificates)
+      PUSH(unit->arena, certificates, certificate_record(unit, certificate));
 
   const Field fields[] = {
       INTEGER(abi_version, KILN_ABI_VERSION),
@@ -217,7 +240,7 @@ Value add_kernel_table(Unit *unit, const BuiltVariant *variants, int count, Valu
       INTEGER(variant_count, count),
       INTEGER(ring, kernel->meta.ring),
       INTEGER(requires_gpu_native, kernel->meta.requires_gpu_native),
-      INTEGER(reserved, 0),
+      INTEGER(certificate_count, certificates.count),
       TEXT(name, kernel->name),
       TEXT(id, kernel->meta.id),
       TEXT(domain, kernel->meta.domain),
@@ -230,6 +253,9 @@ Value add_kernel_table(Unit *unit, const BuiltVariant *variants, int count, Valu
       POINTER(bindings, array(unit, "bindings", bindings, kernel->bindings.count)),
       POINTER(shapes, shapes),
       POINTER(variants, array(unit, "variants", records, count)),
+      TEXT(feature_string, feature_string(unit->arena, &kernel->meta)),
+      TEXT(full_id, full_id(unit->arena, &kernel->meta)),
+      POINTER(certificates, array(unit, "certificates", certificates.items, certificates.count)),
   };
   return add_constant(unit, "kernel", RECORD(fields), _Alignof(Record));
 }

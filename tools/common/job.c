@@ -106,6 +106,9 @@ static json_t *job_json(const Job *job) {
                                            adapter ? adapter_json(adapter) : NULL, "sizes", sizes));
   if (job->launcher->instance) add_stored_route(report, job->launcher);
   if (job->findings.parity) json_object_set(report, "parity", job->findings.parity);
+  if (adapter && job->launcher->kernel->certificate_count)
+    json_object_set_new(report, "certified",
+                        json_boolean(kiln_is_certified(job->launcher->kernel, adapter)));
   if (!job->options->bench) json_object_set_new(report, "results", results_json(job->values));
   if (job->options->check || job->options->expect)
     json_object_set_new(report, "check", comparisons_json(job->comparisons));

@@ -25,8 +25,9 @@ typedef struct {
 } Option;
 
 enum {
-  LAUNCHING = COMMAND_RUN | COMMAND_BENCH | COMMAND_KILN_RUN,
-  COMPILING = COMMAND_COMPILE | COMMAND_RUN | COMMAND_BENCH | COMMAND_EXPLAIN | COMMAND_OPT,
+  LAUNCHING = COMMAND_RUN | COMMAND_BENCH | COMMAND_KILN_RUN | COMMAND_CERTIFY,
+  COMPILING = COMMAND_COMPILE | COMMAND_RUN | COMMAND_BENCH | COMMAND_EXPLAIN | COMMAND_OPT |
+              COMMAND_CERTIFY,
   READING = COMPILING | COMMAND_CHECK | COMMAND_LIST | COMMAND_RDU,
   REPORTING = LAUNCHING | COMMAND_CHECK | COMMAND_EXPLAIN | COMMAND_LIST | COMMAND_DEVICES,
   EVERY = READING | REPORTING | COMMAND_DB,
@@ -47,13 +48,13 @@ static const Option OPTIONS[] = {
      .help = "where to run (default cpu, or without CPU code the best GPU)"},
     {"target", "cpu|vulkan|cuda", FIELD(WORDS, targets), COMMAND_COMPILE,
      .help = "what to compile for (default cpu); may repeat"},
-    {"target", "cpu|vulkan|cuda", FIELD(WORDS, targets), COMMAND_EXPLAIN | COMMAND_OPT,
-     .help = "what to compile for (default cpu)"},
+    {"target", "cpu|vulkan|cuda", FIELD(WORDS, targets),
+     COMMAND_EXPLAIN | COMMAND_OPT | COMMAND_CERTIFY, .help = "what to compile for (default cpu)"},
     {"cpu", "NAME", FIELD(WORD, cpu), COMMAND_RUN | COMMAND_BENCH,
      .help = "the processor to compile for (default host)"},
     {"cpu", "NAME", FIELD(WORD, cpu), COMMAND_EXPLAIN | COMMAND_OPT,
      .help = "the processor, or host (default x86-64-v3 on x86)"},
-    {"cpu", "NAME", FIELD(WORDS, cpus), COMMAND_COMPILE,
+    {"cpu", "NAME", FIELD(WORDS, cpus), COMMAND_COMPILE | COMMAND_CERTIFY,
      .help = "the processor, or host (default x86-64-v3 on x86); may repeat"},
     {"triple", "x86_64-linux-gnu|aarch64-linux-gnu", FIELD(WORD, triple),
      COMMAND_COMPILE | COMMAND_EXPLAIN | COMMAND_OPT,
@@ -62,7 +63,7 @@ static const Option OPTIONS[] = {
      .help = "also write the files that were read, as a rule for Make or Ninja"},
     {"gpu", "NAME", FIELD(WORDS, gpus), COMMAND_RUN | COMMAND_BENCH,
      .help = "the CUDA architecture (default: the device's); may repeat"},
-    {"gpu", "NAME", FIELD(WORDS, gpus), COMMAND_COMPILE,
+    {"gpu", "NAME", FIELD(WORDS, gpus), COMMAND_COMPILE | COMMAND_CERTIFY,
      .help = "the CUDA architecture (default sm_80); may repeat"},
     {"gpu", "NAME", FIELD(WORDS, gpus), COMMAND_EXPLAIN | COMMAND_OPT,
      .help = "the CUDA architecture (default sm_80)"},
@@ -105,7 +106,7 @@ static const Option OPTIONS[] = {
     {"expect", "DIR", FIELD(WORD, expect), COMMAND_KILN_RUN,
      .help = "compare each output with DIR/NAME.npy"},
     {"bench", NULL, FIELD(FLAG, bench), COMMAND_KILN_RUN, .help = "time warm launches"},
-    {"repeat", "N", FIELD(COUNT, repeat), COMMAND_BENCH | COMMAND_KILN_RUN,
+    {"repeat", "N", FIELD(COUNT, repeat), COMMAND_BENCH | COMMAND_KILN_RUN | COMMAND_CERTIFY,
      "take N timings (default: as many as fit in half a second)", .least = 1, .most = 1000000},
     {"devices", NULL, FIELD(FLAG, devices), COMMAND_KILN_RUN,
      .help = "list this machine's adapters, and run nothing"},
@@ -113,6 +114,18 @@ static const Option OPTIONS[] = {
      .help = "the store (default $XDG_CACHE_HOME/kiln/store.db)"},
     {"db", "PATH", FIELD(WORD, db), COMMAND_COMPILE | COMMAND_EXPLAIN,
      .help = "use the evidence in this store (default: none)"},
+    {"require-certified", NULL, FIELD(FLAG, require_certified), COMMAND_COMPILE,
+     .help = "refuse code that has no certificate in the store, and embed those that match"},
+    {"strict", NULL, FIELD(FLAG, strict), COMMAND_CERTIFY,
+     .help = "fail if a target of @meta is missed"},
+    {"pack", "DIR", FIELD(WORD, pack), COMMAND_CERTIFY,
+     .help = "run nothing, and write what 'kiln-run DIR --certify' needs on another machine"},
+    {"report", "FILE", FIELD(WORD, report), COMMAND_CERTIFY,
+     .help = "run nothing, and certify from what that printed"},
+    {"certify", NULL, FIELD(FLAG, certify), COMMAND_KILN_RUN,
+     .help = "take a folder from 'kiln certify --pack' for LIB.so, and print a report"},
+    {"list", NULL, FIELD(FLAG, list), COMMAND_KILN_RUN,
+     .help = "list the library's kernels, and run nothing"},
     {"kind", "calibration|certificate|cost|progress|schedule", FIELD(WORD, kind), COMMAND_DB,
      .help = "list, export or prune only records of this kind"},
     {"kernel", "NAME", FIELD(WORD, kernel), COMMAND_DB, .help = "only those of this kernel"},
@@ -124,8 +137,10 @@ static const Option OPTIONS[] = {
     {"all", NULL, FIELD(FLAG, all), COMMAND_DB, .help = "prune current records too"},
     {"output", "PATH", FIELD(WORD, output), COMMAND_DB,
      "export to this file (default: standard output)", .letter = 'o'},
-    {"domain", "NAME", FIELD(WORD, domain), COMMAND_LIST, .help = "only kernels of this domain"},
-    {"mode", "batch|ring", FIELD(WORD, mode), COMMAND_LIST, .help = "only kernels of this mode"},
+    {"domain", "NAME", FIELD(WORD, domain), COMMAND_LIST | COMMAND_KILN_RUN,
+     .help = "list only kernels of this domain"},
+    {"mode", "batch|ring", FIELD(WORD, mode), COMMAND_LIST | COMMAND_KILN_RUN,
+     .help = "list only kernels of this mode"},
 #include "tools/rdu/options.def"
     {"json", NULL, FIELD(FLAG, json), REPORTING | COMMAND_DB, .help = "report as JSON"},
     {"verify", NULL, FIELD(FLAG, verify), COMPILING,
@@ -302,6 +317,8 @@ static bool check_emit(Arena *arena, Options *options) {
   if (!options->output && is_allowed(arena, "obj|shared", options->emit))
     return fail_with("--emit %s needs -o PATH", options->emit);
   if (options->depfile && !options->output) return fail_with("--depfile needs -o PATH");
+  if (options->require_certified && !strcmp(options->emit, "ir"))
+    return fail_with("--emit ir makes no code for --require-certified to check");
   const char *needed = target_for_form(options->emit);
   if (!needed) return true;
   if (options->targets.count && !has_word(options->targets, needed))
@@ -341,11 +358,15 @@ static bool check_together(Arena *arena, Options *options) {
     return fail_with("'%s' takes one --gpu", command->name);
   if (options->gpus.count && !has_word(options->targets, "cuda"))
     return fail_with("--gpu needs --target cuda");
-  if (options->adapter && !options->targets.count) return fail_with("--adapter needs --target");
   if ((options->trace || options->save_profile) && has_word(options->targets, "ref"))
     return fail_with("--%s needs compiled code, and --target ref has none",
                      options->trace ? "trace" : "save-profile");
-  options->bench |= command->id == COMMAND_BENCH;
+  if (options->adapter && !options->targets.count && !options->certify)
+    return fail_with("--adapter needs --target");
+  if (options->pack && options->report) return fail_with("give --pack or --report, and not both");
+  if (options->certify && (options->arguments.count || options->defines.count))
+    return fail_with("--certify takes its inputs from the folder");
+  options->bench |= options->certify || command->id & (COMMAND_BENCH | COMMAND_CERTIFY);
   return !options->repeat || options->bench || fail_with("--repeat needs --bench");
 }
 

@@ -58,9 +58,9 @@ struct Options {
   const struct TensorFile *model_weights; // an ONNX model's own, once the driver has read it
   Settings arguments, defines;
   Words operands; // of `kiln db`, whose `file` is the verb
-  const char *db, *kind, *domain, *mode, *pack, *report, *certify;
+  const char *db, *kind, *domain, *mode, *pack, *report;
   int64_t older_than;
-  bool all, strict, require_certified;
+  bool all, strict, require_certified, certify, list;
   Words targets, gpus;
   Words cpus; // for `compile`, in place of `cpu`
   const char *triple, *depfile;

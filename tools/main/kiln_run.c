@@ -1,8 +1,10 @@
 // `kiln-run`: launches, checks and times the kernels of a library that `kiln compile --emit shared`
 // made. It holds the runtime and none of the compiler, so it can be copied alone to any machine.
+#include "tools/common/cases.h"
 #include "tools/common/devices.h"
 #include "tools/common/errors.h"
 #include "tools/common/job.h"
+#include "tools/common/listing.h"
 #include <dlfcn.h>
 #include <elf.h>
 #include <errno.h>
@@ -42,13 +44,10 @@ static void *open_library(Arena *arena, const char *path) {
   return handle;
 }
 
-static const KilnKernel *pick_kernel(Arena *arena, void *handle, const Options *options) {
-  const KilnLibrary *library = dlsym(handle, "kiln_library");
-  if (!library) {
-    fail_in(options->file, "this library holds no Kiln kernels");
-    return NULL;
-  }
-  const KilnKernel *kernel, *picked = NULL;
+// By its name, or else by its id.
+static const KilnKernel *pick_kernel(Arena *arena, const KilnLibrary *library,
+                                     const Options *options) {
+  const KilnKernel *kernel, *picked = kiln_library_find(library, options->kernel);
   KilnKernelInfo info;
   const char *names = "";
   for (int n = 0; (kernel = kiln_library_kernel(library, n)); n++) {
@@ -85,10 +84,11 @@ static void compiled_extents(const Values *values, int64_t *extents, void *conte
 }
 
 static bool run_kernel(Arena *arena, const KilnKernel *kernel, const Options *options) {
-  KilnContext *context = open_context(pick_backend(kernel, options), options);
-  if (!context) return false;
   ValueRequest request = {kernel, options->arguments, options->defines, compiled_extents,
                           NEW(arena, uint64_t, kernel->size_count + kernel->param_count + 1)};
+  if (options->certify) return try_pack(arena, request, options);
+  KilnContext *context = open_context(pick_backend(kernel, options), options);
+  if (!context) return false;
   Values values;
   Launcher launcher = {.arena = arena, .values = &values, .context = context, .kernel = kernel};
   bool ok = make_values(arena, &request, options, &values) && run_job(&launcher, options);
@@ -99,10 +99,15 @@ static bool run_kernel(Arena *arena, const KilnKernel *kernel, const Options *op
 
 static bool run_library(Arena *arena, const Options *options) {
   if (options->devices) return list_devices(arena, options);
-  void *handle = open_library(arena, options->file);
+  void *handle =
+      open_library(arena, options->certify ? arena_printf(arena, "%s/" PACK_LIBRARY, options->file)
+                                           : options->file);
   if (!handle) return false;
-  const KilnKernel *kernel = pick_kernel(arena, handle, options);
-  bool ok = kernel && run_kernel(arena, kernel, options);
+  const KilnLibrary *library = dlsym(handle, "kiln_library");
+  if (!library) fail_in(options->file, "this library holds no Kiln kernels");
+  const KilnKernel *kernel = library ? pick_kernel(arena, library, options) : NULL;
+  bool ok = kernel && (options->list ? list_library(arena, library, options)
+                                     : run_kernel(arena, kernel, options));
   dlclose(handle);
   return ok;
 }

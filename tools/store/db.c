@@ -178,8 +178,7 @@ static bool prune_record(void *context, const Record *record) {
 
 static bool prune_records(Task *task) {
   for (KilnBackend backend = KILN_BACKEND_BEST; backend <= KILN_BACKEND_CUDA; backend++)
-    task->tools[backend] =
-        key_for_adapter(task->arena, &(KilnAdapter){.backend = backend, .device_type = ""});
+    task->tools[backend] = key_for_backend(task->arena, backend);
   return begin_batch(task->store) &&
          end_batch(task->store, store_visit(task->store, prune_record, task)) &&
          (!task->changed || store_compact(task->store)) && report_counts(task, "removed", "kept");

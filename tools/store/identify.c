@@ -18,19 +18,21 @@ static const Fixed *find_fixed(const Driver *driver, const Kernel *kernel, const
   return NULL;
 }
 
-// Loads the kernel again into `ir`, less the `-D`s of its sizes and of other kernels' inputs.
-static const Kernel *with_open_sizes(const Driver *driver, const Kernel *kernel, Ir *ir) {
+// Loads the kernel again into `ir`, less the `-D`s of its sizes, of other kernels' inputs, and
+// perhaps of its own scalars.
+static const Kernel *reopen(const Driver *driver, const Kernel *kernel, bool scalars_too, Ir *ir) {
   SpecRequest request = driver->request;
   request.kernel = kernel->name;
   request.defines = (Defines){0};
-  bool fixes_size = false;
+  bool changes = false;
   FOR_EACH (define, driver->request.defines) {
     const Fixed *own = find_fixed(driver, kernel, define->name);
-    fixes_size |= own && own->is_size;
-    if (own ? !own->is_size : !find_fixed(driver, NULL, define->name))
+    bool opens = own && (own->is_size || scalars_too);
+    changes |= opens;
+    if (own ? !opens : !find_fixed(driver, NULL, define->name))
       PUSH(driver->arena, request.defines, *define);
   }
-  if (!fixes_size) return kernel;
+  if (!changes) return kernel;
   char *repeated = NULL; // the warnings, which the first load has printed
   size_t length;
   Diags quiet = {.out = open_memstream(&repeated, &length)};
@@ -40,6 +42,10 @@ static const Kernel *with_open_sizes(const Driver *driver, const Kernel *kernel,
   fclose(quiet.out);
   free(repeated);
   return loaded ? spec.kernels.items[0] : kernel;
+}
+
+const Kernel *with_open_inputs(const Driver *driver, const Kernel *kernel, Ir *ir) {
+  return reopen(driver, kernel, true, ir);
 }
 
 static const char *semantic_hash(Arena *arena, const Kernel *kernel) {
@@ -74,7 +80,7 @@ static const char *label_of(Arena *arena, const Kernel *kernel) {
 KernelIdentity identify_kernel(const Driver *driver, const Kernel *kernel) {
   Arena *arena = driver->arena;
   Ir ir = {0};
-  const Kernel *open = with_open_sizes(driver, kernel, &ir);
+  const Kernel *open = reopen(driver, kernel, false, &ir);
   int count = open->sizes.count;
   KernelIdentity identity = {.semantic_hash = semantic_hash(arena, open),
                              .tolerance = spell_tolerances(arena, kernel),

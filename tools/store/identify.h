@@ -17,6 +17,9 @@ typedef struct {
   int64_t *sizes;          // what `-D` made each, or OPEN_SIZE
 } KernelIdentity;
 
+// The kernel loaded again into `ir`, with no size or scalar input fixed; itself if none was.
+const Kernel *with_open_inputs(const Driver *driver, const Kernel *kernel, Ir *ir);
+
 // For one of the driver's loaded kernels.
 KernelIdentity identify_kernel(const Driver *driver, const Kernel *kernel);
 // All its sizes, given those that were open, as Values has them.

@@ -1,5 +1,6 @@
 #include "tools/store/key.h"
 
+#include "backends/spirv/spirv.h"
 #include "tools/common/options.h"
 #include <inttypes.h>
 #include <string.h>
@@ -61,7 +62,15 @@ Key key_for_adapter(Arena *arena, const KilnAdapter *adapter) {
              .kiln = KILN_VERSION,
              .llvm = arena_printf(arena, "%s", llvm_version().text)};
   if (adapter->backend == KILN_BACKEND_CUDA) key.cuda = cuda_version(arena, adapter->driver_info);
+  if (adapter->backend == KILN_BACKEND_VULKAN) {
+    key.spirv_tools = spirv_tools_version();
+    key.vulkan = spirv_vulkan_version();
+  }
   return key;
+}
+
+Key key_for_backend(Arena *arena, KilnBackend backend) {
+  return key_for_adapter(arena, &(KilnAdapter){.backend = backend, .device_type = ""});
 }
 
 bool key_for_reported_adapter(Arena *arena, json_t *reported, Key *key) {

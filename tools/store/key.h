@@ -44,6 +44,8 @@ void set_component(Key *key, int n, const char *text);
 
 // A key with the adapter's identity, and the versions that apply to its back end.
 Key key_for_adapter(Arena *arena, const KilnAdapter *adapter);
+// The same with no adapter, and so without CUDA's version, which is its driver's.
+Key key_for_backend(Arena *arena, KilnBackend backend);
 // The same from an adapter in a report, as adapter_json wrote it. False if it is not one.
 bool key_for_reported_adapter(Arena *arena, json_t *adapter, Key *key);
 

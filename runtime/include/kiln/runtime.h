@@ -35,7 +35,8 @@ typedef enum {
   KILN_DEVICE_LOST = 6,      // all that is left to do with the context is to destroy it
   KILN_DEVICE_ERROR = 7,     // any other failure of a driver
   KILN_FULL = 8,             // a ring has no room for the message
-  KILN_EMPTY = 9             // a ring has no reply to give
+  KILN_EMPTY = 9,            // a ring has no reply to give
+  KILN_UNLICENSED = 10       // the context's license does not cover the kernel
 } KilnStatus;
 
 typedef enum {
@@ -93,13 +94,19 @@ KILN_API void kiln_context_destroy(KilnContext *context);
 // Describes the latest failure. The context owns the text, until its next call. Accepts NULL.
 KILN_API const char *kiln_context_message(const KilnContext *context);
 
+// From now on, the context creates instances only of kernels whose feature string is one of these.
+// A final '*' stands for any ending, as in "GraphAnalytics.*". Copies the list, which replaces any
+// earlier one; an empty list allows nothing. A context that was never given one allows everything.
+KILN_API KilnStatus kiln_context_license(KilnContext *context, const char *const *features,
+                                         int32_t count);
+
 // ---- Adapters ----
 
 // The runtime owns these, and later versions may add fields at the end.
 typedef struct {
   KilnBackend backend;
   int32_t number;          // among its back end's adapters, from 1
-  uint32_t vendor, device; // PCI ids, or zero where unknown
+  uint32_t vendor, device; // PCI ids, a CPU's own model number, or zero where unknown
   const char *device_type; // "cpu", "discrete_gpu", "integrated_gpu", "virtual_gpu" or "other"
   char name[256], driver[256], driver_info[256];
 } KilnAdapter;
@@ -142,6 +149,7 @@ typedef struct {
   bool ring, requires_gpu_native;
   int32_t param_count, size_count, variant_count;
   const char *const *sizes; // the names of the sizes left open
+  const char *feature_string, *full_id;
 } KilnKernelInfo;
 
 typedef enum {
@@ -168,8 +176,23 @@ typedef struct {
   const char *processor; // "x86-64-v3", "sm_80"
 } KilnVariantInfo;
 
+// What `kiln certify` found on one adapter, whose identity is from `backend` on.
+typedef struct {
+  const char *cache_key, *level;
+  const char *sizes; // at which it was checked: "M=64, N=100"
+  KilnBackend backend;
+  uint32_t vendor, device;
+  const char *device_type, *name, *driver, *driver_info;
+} KilnCertificateInfo;
+
 // Gives NULL past the last kernel, or for a library that this runtime is too old to read.
 KILN_API const KilnKernel *kiln_library_kernel(const KilnLibrary *library, int32_t index);
+// The kernel with that id, or else with that full id; or NULL.
+KILN_API const KilnKernel *kiln_library_find(const KilnLibrary *library, const char *id);
+// Gives the kernels of a domain and a mode ("batch" or "ring") one by one, and then NULL. Either
+// may be NULL for any. `*cursor` starts at 0.
+KILN_API const KilnKernel *kiln_library_next(const KilnLibrary *library, const char *domain,
+                                             const char *mode, int32_t *cursor);
 KILN_API bool kiln_describe_kernel(const KilnKernel *kernel, KilnKernelInfo *info,
                                    size_t info_size);
 // Parameters come as declared, and then the results.
@@ -177,6 +200,12 @@ KILN_API bool kiln_describe_param(const KilnKernel *kernel, int32_t index, KilnP
                                   size_t info_size);
 KILN_API bool kiln_describe_variant(const KilnKernel *kernel, int32_t index, KilnVariantInfo *info,
                                     size_t info_size);
+
+// A kernel has certificates if it was compiled with `--require-certified`.
+KILN_API bool kiln_describe_certificate(const KilnKernel *kernel, int32_t index,
+                                        KilnCertificateInfo *info, size_t info_size);
+// Whether one is for exactly this adapter and driver, such as that of `kiln_instance_adapter`.
+KILN_API bool kiln_is_certified(const KilnKernel *kernel, const KilnAdapter *adapter);
 
 // ---- Launching ----
 // `args` has one entry for each parameter, and `count` says how many that is. Tensors are
