@@ -1,6 +1,7 @@
 #include "tools/driver.h"
 
 #include "backends/spirv/spirv.h"
+#include "ir/isolate.h"
 #include "ir/parse.h"
 #include "ir/print.h"
 #include "ir/verify.h"
@@ -84,6 +85,7 @@ bool with_kernels(Arena *arena, const Options *options, Wanted wanted,
   bool ok = load_kernels(&driver, wanted) &&
             read_route_options(arena, options, driver.spec.kernels, &driver.routes) &&
             work(&driver);
+  FOR_EACH (ir, driver.compiled) arena_free(&(*ir)->arena);
   arena_free(&driver.ir.arena);
   return ok;
 }
@@ -163,10 +165,13 @@ static Tuning *tuning_for_tests(Arena *arena) {
 
 Compilation start_compilation(Driver *driver, const Kernel *kernel, const Target *target) {
   const char *verify = getenv("KILN_VERIFY");
-  return (Compilation){.kernel = arena_copy(driver->arena, kernel, sizeof *kernel),
+  Ir *ir = NEW(driver->arena, Ir, 1);
+  PUSH(driver->arena, driver->compiled, ir);
+  const Kernel *source = isolate_kernel(ir, kernel);
+  return (Compilation){.kernel = arena_copy(driver->arena, source, sizeof *source),
                        .target = target,
                        .asked = request_for(&driver->routes, kernel),
-                       .source = kernel,
+                       .source = source,
                        .diags = &driver->diags,
                        .verify = driver->options->verify || (verify && !strcmp(verify, "1")),
                        .trace = driver->options->trace_passes ? stderr : NULL,

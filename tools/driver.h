@@ -14,6 +14,7 @@ typedef struct {
   const Options *options;
   Diags diags;
   Ir ir;
+  LIST(Ir *) compiled; // one for each compilation
   SpecRequest request; // that loaded the spec
   Spec spec;
   RouteOptions routes;
@@ -32,7 +33,7 @@ void print_kernels(FILE *out, Kernels kernels);
 // stand in for `--cpu` and `--gpu`, and may be NULL for the back end's own defaults.
 bool choose_targets(Driver *driver, const char *cpu, const char *gpu, Targets *targets);
 
-// Works on a copy of the kernel.
+// Works on a copy of the kernel, which shares no node with it.
 Compilation start_compilation(Driver *driver, const Kernel *kernel, const Target *target);
 // Runs the passes that the kernel's level still needs. A LANE kernel must be ready for an emitter.
 bool finish_compilation(Compilation *compilation);

@@ -119,7 +119,7 @@ static LlvmBytes compile_host(Arena *arena, const Artifact *artifact, LlvmOutput
 
 LlvmBytes llvm_emitted_source(Arena *arena, const Variant *variant) {
   Backend backend = variant->target->backend;
-  Unit unit = open_unit(arena, backend == BACKEND_CUDA ? variant->target : NULL);
+  Unit unit = open_unit(arena, backend == BACKEND_VULKAN ? NULL : variant->target);
   LLVMContextSetDiscardValueNames(unit.context, true);
   BuiltVariant built = begin_variant(arena, variant);
   if (backend == BACKEND_CPU) add_cpu_stages(&unit, &built);

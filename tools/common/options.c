@@ -57,7 +57,7 @@ static const Option OPTIONS[] = {
     {"cpu", "NAME", FIELD(WORDS, cpus), COMMAND_COMPILE | COMMAND_CERTIFY,
      .help = "the processor, or host (default x86-64-v3 on x86); may repeat"},
     {"triple", "x86_64-linux-gnu|aarch64-linux-gnu", FIELD(WORD, triple),
-     COMMAND_COMPILE | COMMAND_EXPLAIN | COMMAND_OPT,
+     COMMAND_COMPILE | COMMAND_EXPLAIN | COMMAND_OPT | COMMAND_CERTIFY,
      .help = "the machine that will run the code (default x86_64-linux-gnu)"},
     {"depfile", "PATH", FIELD(WORD, depfile), COMMAND_COMPILE,
      .help = "also write the files that were read, as a rule for Make or Ninja"},

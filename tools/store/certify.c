@@ -106,6 +106,8 @@ static bool try_compiled(Certifier *c, Case *given) {
 
 static bool certify_here(Certifier *c, Case *given) {
   Driver *driver = c->claim.driver;
+  if (driver->options->triple)
+    return fail_with("--triple builds for another machine") || suggest("use --pack, then --report");
   KilnContext *context = open_context(backend_named(c->targets.items[0].name), driver->options);
   if (!context) return suggest("to certify for another machine, use --pack");
   LlvmJit *jit = llvm_jit(&c->artifact, &driver->diags);
