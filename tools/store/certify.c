@@ -7,6 +7,7 @@
 #include "tools/common/errors.h"
 #include "tools/common/profile.h"
 #include "tools/compile.h"
+#include "tools/examine.h"
 #include "tools/store/certificate.h"
 #include "tools/store/edges.h"
 #include "tools/store/store.h"
@@ -89,13 +90,24 @@ static bool try_case(Certifier *c, Case *one, CaseKind kind, Expected *expected)
   return true;
 }
 
+static bool add_parity(Certifier *c) {
+  Launcher launcher = c->launcher;
+  Original original = {c->claim.driver, c->targets, &launcher};
+  Findings findings = {0};
+  bool ok = open_launcher(&launcher) && examine_routes(&original, NULL, &findings);
+  close_launcher(&launcher);
+  if (findings.parity) json_object_set_new(c->outcome, "parity", findings.parity);
+  c->passed &= !findings.failed;
+  return ok;
+}
+
 static bool try_compiled(Certifier *c, Case *given) {
   Driver *driver = c->claim.driver;
   c->launcher.values = &given->values;
   Key key;
   // The first call shows that the device takes the code at all.
   if (!add_measurements(c->outcome, c->launcher, driver->options, false) ||
-      !use_cases(c, given, try_case) ||
+      !use_cases(c, given, try_case) || (c->passed && !add_parity(c)) ||
       (c->passed && !add_measurements(c->outcome, c->launcher, driver->options, true)))
     return false;
   if (!key_for_reported_adapter(driver->arena, json_object_get(c->outcome, "adapter"), &key))
