@@ -16,6 +16,6 @@ _kiln() {
     choices=${_kiln_operands[$command]-}
   fi
   # shellcheck disable=SC2207
-  COMPREPLY=($(compgen -W "${choices//|/ }" -- "$word"))
+  COMPREPLY=($(compgen -W "${choices//|/ }" -- "$word" || true))
 }
 complete -o default -F _kiln kiln kiln-run
