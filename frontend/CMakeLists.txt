@@ -1,1 +1,2 @@
 kiln_folder_library(frontend kiln_ir)
+add_subdirectory(onnx)

@@ -42,13 +42,16 @@ static Symbols wanted_kernels(Checker *c, const SpecRequest *request, const Sour
 }
 
 static void load(Checker *c, const SpecRequest *request, Spec *spec) {
-  const Source *source = read_spec_file(&c->sources, request->path);
+  Source given = {request->path, request->text};
+  const Source *source = request->text ? arena_copy(&c->ir->arena, &given, sizeof given)
+                                       : read_spec_file(&c->sources, request->path);
   if (source) check_file(c, source);
   if (c->problems->errors) return;
   Symbols wanted = wanted_kernels(c, request, source);
   FOR_EACH (symbol, wanted) {
     PUSH(&c->ir->arena, spec->kernels, apply_defines(c, (*symbol)->kernel, spec));
     if (c->problems->errors) return;
+    spec->kernels.items[spec->kernels.count - 1]->labels = request->labels;
   }
   if (!c->problems->errors) report_unused_defines(c, spec);
 }

@@ -25,10 +25,12 @@ typedef enum {
 
 typedef struct {
   const char *path;
+  const char *text;    // NULL, or the spec itself, and then `path` only names it in errors
   const char *library; // the folder of the bundled library, or NULL
   const char *kernel;  // NULL, or the only kernel wanted
   Wanted wanted;
   Defines defines;
+  Labels labels;
 } SpecRequest;
 
 // A size or a scalar input that `-D` took out of a kernel's signature.

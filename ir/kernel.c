@@ -1,6 +1,7 @@
 #include "ir/kernel.h"
 
 #include "ir/walk.h"
+#include <string.h>
 
 Meta default_meta(const char *kernel_name) {
   return (Meta){.id = kernel_name,
@@ -9,6 +10,12 @@ Meta default_meta(const char *kernel_name) {
                 .expected_throughput = 10000,
                 .target_latency_us = 50,
                 .version = 1};
+}
+
+const char *param_label(const Kernel *kernel, const Node *param) {
+  FOR_EACH (label, kernel->labels)
+    if (!strcmp(label->name, param->name)) return label->text;
+  return param->name;
 }
 
 Tolerance tolerance_for(const Kernel *kernel, Type type) {

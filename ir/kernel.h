@@ -26,6 +26,13 @@ typedef struct {
   int64_t offset;
 } Binding;
 
+// What users call a parameter, where that cannot be a name in a spec, as with a model's "input.1".
+typedef struct {
+  const char *name, *text;
+} Label;
+
+typedef LIST(Label) Labels;
+
 // In the INDEX program that the front end makes:
 // - calls of kernels and functions are inlined, and results are explicitly filled with zeros;
 // - a temporary is first written by an `each` over all its elements, whose subscripts are its
@@ -43,6 +50,7 @@ typedef struct {
   Nodes sizes;            // those left open
   Nodes params;           // scalars and tensors as declared, then the results; less fixed scalars
   LIST(Binding) bindings; // in the order of the parameters
+  Labels labels;
   Level level;
 
   // A block; at the LANE level, the host's routine. A host routine's arguments are the sizes, then
@@ -59,6 +67,7 @@ typedef struct {
 typedef LIST(Kernel *) Kernels;
 
 Meta default_meta(const char *kernel_name);
+const char *param_label(const Kernel *kernel, const Node *param); // its name, if it has no label
 Tolerance tolerance_for(const Kernel *kernel, Type type);
 
 // At the LANE level: the routines that the kernel launches, each once, in a fixed order.

@@ -1,6 +1,6 @@
 add_subdirectory(common)
 
-kiln_folder_library(tools kiln_tools_common kiln_frontend kiln_passes kiln_llvm kiln_spirv)
+kiln_folder_library(tools kiln_tools_common kiln_frontend kiln_onnx kiln_passes kiln_llvm kiln_spirv)
 include(rdu/rdu.cmake)
 include(store/store.cmake)
 file(GLOB tuner_sources CONFIGURE_DEPENDS tune/*.c)

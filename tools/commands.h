@@ -8,6 +8,7 @@ bool check_command(Arena *arena, const Options *options);
 bool compile_command(Arena *arena, const Options *options);
 bool launch_command(Arena *arena, const Options *options); // `run` and `bench`
 bool explain_command(Arena *arena, const Options *options);
+bool import_command(Arena *arena, const Options *options);
 bool opt_command(Arena *arena, const Options *options);
 bool certify_command(Arena *arena, const Options *options);
 bool db_command(Arena *arena, const Options *options);

@@ -9,6 +9,7 @@
 #include "tools/depfile.h"
 #include "tools/driver.h"
 #include "tools/header.h"
+#include "tools/model.h"
 #include "tools/store/certificate.h"
 #include <spawn.h>
 #include <string.h>
@@ -122,6 +123,7 @@ static bool emit_linkable(Emission *emission, const char *suffix) {
   if (!llvm_emit(driver->arena, &emission->artifact, LLVM_OBJECT, &driver->diags, &object))
     return false;
   const char *stem = output_stem(driver, suffix);
+  if (!write_model_weights(driver, &emission->outputs, stem)) return false;
   Output *header = open_product(emission, arena_printf(driver->arena, "%s.h", stem));
   if (!header) return false;
   write_header(header->file, driver->spec.kernels);

@@ -9,6 +9,7 @@
 #include "runtime/vulkan/shader_abi.h"
 #include "tools/bundled.h"
 #include "tools/common/errors.h"
+#include "tools/model.h"
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -65,6 +66,8 @@ static bool load_ir(Driver *driver, Wanted wanted) {
 
 static bool load_kernels(Driver *driver, Wanted wanted) {
   const Options *options = driver->options;
+  if (names_a_model(options->file) || options->command->id == COMMAND_IMPORT)
+    return load_model(driver, wanted);
   const char *suffix = strrchr(options->file, '.');
   if (suffix && !strcmp(suffix, ".kir")) return load_ir(driver, wanted);
   // `opt` is for IR, so it takes any file but a spec as that, such as /dev/stdin.

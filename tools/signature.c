@@ -23,7 +23,7 @@ static KilnParamDef describe_param(Arena *arena, const Kernel *kernel, Node *par
   }
   DLDataType type = element_type_of(param->type);
   Tolerance tolerance = tolerance_for(kernel, param->type);
-  return (KilnParamDef){.name = param->name,
+  return (KilnParamDef){.name = param_label(kernel, param),
                         .shape = arena_printf(arena, "[%s]", extents),
                         .role = param->op == OP_TENSOR ? roles[param->kind] : KILN_ABI_SCALAR,
                         .rank = param->count,

@@ -174,7 +174,7 @@ static Value param_record(Unit *unit, const Kernel *kernel, const Node *param) {
   typedef KilnParamDef Record;
   Tolerance tolerance = tolerance_for(kernel, param->type);
   const Field fields[] = {
-      TEXT(name, param->name),
+      TEXT(name, param_label(kernel, param)),
       TEXT(shape, spell_shape(unit->arena, param)),
       INTEGER(role, param->op == OP_TENSOR ? roles[param->kind] : KILN_ABI_SCALAR),
       INTEGER(rank, param->count),

@@ -65,8 +65,7 @@ static bool check_with_files(Job *job) {
   const KilnKernel *kernel = job->values->kernel;
   for (int n = 0; n < kernel->param_count; n++) {
     if (!is_output(&kernel->params[n])) continue;
-    const char *path =
-        arena_printf(job->arena, "%s/%s.npy", job->options->expect, kernel->params[n].name);
+    const char *path = result_path(job->arena, job->options->expect, kernel->params[n].name);
     if (!compare_with_file(add_comparison(job, n), path)) return false;
   }
   return true;

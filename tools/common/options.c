@@ -30,7 +30,7 @@ enum {
               COMMAND_CERTIFY,
   READING = COMPILING | COMMAND_CHECK | COMMAND_LIST | COMMAND_RDU,
   REPORTING = LAUNCHING | COMMAND_CHECK | COMMAND_EXPLAIN | COMMAND_LIST | COMMAND_DEVICES,
-  EVERY = READING | REPORTING | COMMAND_DB,
+  EVERY = READING | REPORTING | COMMAND_IMPORT | COMMAND_DB,
 };
 
 #define FIELD(form, name) form, offsetof(Options, name)
@@ -69,6 +69,10 @@ static const Option OPTIONS[] = {
      .help = "the CUDA architecture (default sm_80)"},
     {"output", "PATH", FIELD(WORD, output), COMMAND_COMPILE,
      "write PATH.h with PATH.o or PATH.so; other forms go to PATH itself", .letter = 'o'},
+    {"output", "FILE", FIELD(WORD, output), COMMAND_IMPORT,
+     "write the spec here and its weights beside it (default: print the spec)", .letter = 'o'},
+    {"define", "NAME=VALUE", FIELD(SETTINGS, defines), COMMAND_IMPORT,
+     "fix a named dimension, or make an input a constant", .letter = 'D'},
     {"emit", "obj|shared|ir|llvm|asm|ptx|spirv|spirv-asm", FIELD(WORD, emit), COMMAND_COMPILE,
      .help = "what to write (default obj); only the first two need -o"},
     {"passes", "A,B", FIELD(WORD, passes), COMMAND_OPT, .help = "run these passes, in this order"},

@@ -26,6 +26,7 @@ typedef enum {
   COMMAND_LIST = 1 << 6,
   COMMAND_DEVICES = 1 << 7,
   COMMAND_KILN_RUN = 1 << 8,
+  COMMAND_IMPORT = 1 << 12,
   COMMAND_RDU = 1 << 16,
   COMMAND_DB = 1 << 20,
   COMMAND_CERTIFY = 1 << 21,

@@ -1,6 +1,8 @@
 #include "tools/common/results.h"
 
+#include "tools/common/errors.h"
 #include "tools/common/npy.h"
+#include <string.h>
 
 // The most elements that are shown in full.
 enum { MAX_PRINTED = 1000, MAX_IN_JSON = 1 << 16 };
@@ -70,12 +72,21 @@ json_t *results_json(const Values *values) {
   return results;
 }
 
+const char *result_path(Arena *arena, const char *folder, const char *name) {
+  char *path = arena_printf(arena, "%s/%s.npy", folder, name);
+  for (char *slash = path + strlen(folder); (slash = strchr(slash + 1, '/'));) *slash = '_';
+  return path;
+}
+
 bool write_results(const Values *values, const char *folder, Outputs *outputs) {
   for (int n = 0; n < values->kernel->param_count; n++) {
     if (!is_output(&values->kernel->params[n])) continue;
     const Array *array = &values->arrays[n];
-    Output *output =
-        open_output(outputs, arena_printf(outputs->arena, "%s/%s.npy", folder, array->name));
+    const char *path = result_path(outputs->arena, folder, array->name);
+    FOR_EACH (earlier, outputs->files)
+      if (!strcmp((*earlier)->path, path))
+        return fail_in(path, "two results would go to this file");
+    Output *output = open_output(outputs, path);
     if (!output) return false;
     npy_write(output->file, array);
     if (!close_output(output)) return false;

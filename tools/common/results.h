@@ -11,5 +11,7 @@ void print_results(const Values *values);
 json_t *results_json(const Values *values);
 // Adds FOLDER/NAME.npy to the outputs, for each.
 bool write_results(const Values *values, const char *folder, Outputs *outputs);
+// FOLDER/NAME.npy. A name from a model may hold slashes, and those become underscores.
+const char *result_path(Arena *arena, const char *folder, const char *name);
 
 #endif

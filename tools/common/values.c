@@ -70,7 +70,7 @@ static bool names_a_file(const char *text) {
   return strchr(text, '/') || (dot && !strcasecmp(dot, ".npy"));
 }
 
-static bool read_array(const char *text, Array *array) {
+bool read_array(const char *text, Array *array) {
   if (!names_a_file(text)) return parse_literal(text, array);
   Npy npy;
   bool ok = npy_open(&npy, text, array) && npy_load(&npy, array);
@@ -138,7 +138,7 @@ static bool read_arguments(const Binder *binder) {
   return true;
 }
 
-static bool define_size(const Setting *define, int64_t *size) {
+bool define_size(const Setting *define, int64_t *size) {
   Array array = {.name = define->name, .type = {kDLInt, 64, 1}};
   if (!parse_literal(define->value, &array)) return false;
   *size = array.shape.rank ? UNKNOWN : *(int64_t *)array.data;
@@ -175,7 +175,7 @@ static bool read_defines(const Binder *binder) {
 static bool read_weights(const Binder *binder) {
   Words files = binder->options->weights;
   if (!open_weights(binder->arena, binder->options, &binder->values->weights)) return false;
-  bool used = !files.count;
+  bool used = !files.count || binder->options->model_weights;
   for (int n = 0; n < binder->kernel->param_count; n++) {
     const KilnParamDef *def = &binder->kernel->params[n];
     Array *array = &binder->values->arrays[n];

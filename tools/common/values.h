@@ -34,6 +34,10 @@ void free_values(Values *values);
 // value.
 bool check_repeated(const Array *scalar, const char *text);
 
+// Reads a literal or a .npy file into an array whose name and type are set.
+bool read_array(const char *text, Array *array);
+bool define_size(const Setting *define, int64_t *size);
+
 DLDataType param_type(const KilnParamDef *param);
 const char *spell_declaration(Arena *arena, const KilnParamDef *param); // "f32[M, N]"
 bool is_output(const KilnParamDef *param);                              // a result or an inout

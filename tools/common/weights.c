@@ -37,13 +37,14 @@ typedef struct Candidate Candidate;
 struct Candidate {
   const StoredTensor *tensor;
   const char *path;
+  bool is_default;       // a model's own, which gives way to any file's
   const Candidate *next; // with the same key
 };
 
 static void add_file(Arena *arena, Weights *weights, const TensorFile *file) {
   FOR_EACH (tensor, file->tensors) {
     uint64_t key = key_of(tensor->array.name);
-    Candidate candidate = {tensor, file->path, map_get(&weights->by_name, key)};
+    Candidate candidate = {tensor, file->path, !file->mapping, map_get(&weights->by_name, key)};
     map_put(&weights->by_name, key, arena_copy(arena, &candidate, sizeof candidate));
   }
 }
@@ -71,6 +72,7 @@ static bool find_one(const Weights *weights, const char *name,
                      bool (*matches)(const char *, const char *), const Candidate **found) {
   for (const Candidate *at = map_get(&weights->by_name, key_of(name)); at; at = at->next) {
     if (!matches(at->tensor->array.name, name)) continue;
+    if (*found && at->is_default) continue;
     if (*found)
       return fail_with("'%s' could be '%s' in %s or '%s' in %s", name, at->tensor->array.name,
                        at->path, (*found)->tensor->array.name, (*found)->path);

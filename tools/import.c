@@ -1,0 +1,195 @@
+// `kiln import`, and the loading of an ONNX model for the other commands. The importer asks about
+// each input and each named dimension, and this file answers from the command line.
+#include "frontend/onnx/onnx.h"
+#include "tools/commands.h"
+#include "tools/common/errors.h"
+#include "tools/common/json.h"
+#include "tools/common/literal.h"
+#include "tools/common/values.h"
+#include "tools/model.h"
+#include "tools/signature.h"
+#include <string.h>
+#include <strings.h>
+#include <sys/stat.h>
+
+typedef struct {
+  Arena *arena;
+  const Options *options;
+  Weights weights;
+  LIST(Array) arrays;
+  Words used_defines, sizes;
+  bool failed;
+} Answers;
+
+// ---- Answering the importer ----
+
+// A name may be spelled as the spec would have it.
+static const Setting *find_like(Settings settings, const char *name) {
+  const Setting *found = find_setting(settings, name);
+  for (int n = settings.count - 1; n >= 0 && !found; n--)
+    if (are_alike(settings.items[n].name, name)) found = &settings.items[n];
+  return found;
+}
+
+static const Setting *use_define(Answers *answers, const char *name) {
+  const Setting *define = find_like(answers->options->defines, name);
+  if (define) PUSH(answers->arena, answers->used_defines, define->name);
+  return define;
+}
+
+// The launch reads each argument again, which a pipe would not allow.
+static bool can_read_twice(const char *text) {
+  struct stat status;
+  return stat(text, &status) || S_ISREG(status.st_mode);
+}
+
+static Given read_input(Answers *answers, Array *array) {
+  const Setting *define = use_define(answers, array->name);
+  const Setting *argument = find_like(answers->options->arguments, array->name);
+  if (define && argument) {
+    fail_with("'%s' is given both by -D and as an argument", array->name);
+    return GIVEN_ERROR;
+  }
+  if (define) return read_array(define->value, array) ? GIVEN_CONSTANT : GIVEN_ERROR;
+  if (argument && !can_read_twice(argument->value)) return GIVEN_NOTHING;
+  if (argument) return read_array(argument->value, array) ? GIVEN_ARGUMENT : GIVEN_ERROR;
+  const char *path;
+  if (!take_weight(&answers->weights, array, &path)) return GIVEN_ERROR;
+  return path ? GIVEN_ARGUMENT : GIVEN_NOTHING;
+}
+
+static Given answer_input(void *context, OnnxTensor *tensor) {
+  Answers *answers = context;
+  Array array = {.name = tensor->name, .type = element_type_of(tensor->type)};
+  Given given = read_input(answers, &array);
+  PUSH(answers->arena, answers->arrays, array);
+  tensor->rank = array.shape.rank;
+  memcpy(tensor->extents, array.shape.extents, sizeof tensor->extents);
+  tensor->data = array.data;
+  return given;
+}
+
+static int64_t answer_size(void *context, const char *name) {
+  Answers *answers = context;
+  const Setting *define = use_define(answers, name);
+  int64_t size = -1;
+  PUSH(answers->arena, answers->sizes, name);
+  answers->failed |= define && !define_size(define, &size);
+  return size;
+}
+
+static bool check_defines_used(const Answers *answers) {
+  FOR_EACH (define, answers->options->defines) {
+    if (has_word(answers->used_defines, define->name)) continue;
+    const char *names = "";
+    FOR_EACH (size, answers->sizes)
+      names = arena_printf(answers->arena, "%s%s%s", names, *names ? ", " : "", *size);
+    fail_with("-D %s matches no named dimension or input of the model", define->name);
+    return *names && suggest("its dimensions are %s", names);
+  }
+  return true;
+}
+
+// ---- Loading ----
+
+static bool is_among(const OnnxSpec *model, const char *argument) {
+  FOR_EACH (name, model->constants)
+    if (!strcmp(*name, argument) || are_alike(*name, argument)) return true;
+  return false;
+}
+
+// A weight that came from the command line must outlive the answers.
+static const TensorFile *weights_of(const Answers *answers, const OnnxSpec *model) {
+  TensorFile *file = NEW(answers->arena, TensorFile, 1);
+  file->path = answers->options->file;
+  FOR_EACH (weight, model->weights) {
+    Array array = {
+        weight->name, element_type_of(weight->type), {weight->rank}, (void *)weight->data};
+    memcpy(array.shape.extents, weight->extents, sizeof weight->extents);
+    FOR_EACH (given, answers->arrays)
+      if (given->data == weight->data)
+        array.data = arena_copy(answers->arena, given->data, array_bytes(given));
+    PUSH(answers->arena, file->tensors, (StoredTensor){array});
+  }
+  return file;
+}
+
+static const Options *options_for(const Answers *answers, const OnnxSpec *model) {
+  Options options = *answers->options;
+  options.model_weights = weights_of(answers, model);
+  options.defines = options.arguments = (Settings){0};
+  FOR_EACH (argument, answers->options->arguments)
+    if (!is_among(model, argument->name)) PUSH(answers->arena, options.arguments, *argument);
+  return arena_copy(answers->arena, &options, sizeof options);
+}
+
+static bool import_model(Driver *driver, OnnxSpec *model) {
+  Answers answers = {driver->arena, driver->options};
+  OnnxRequest request = {driver->options->file, &answers, answer_input, answer_size};
+  bool ok = open_weights(driver->arena, driver->options, &answers.weights) &&
+            import_onnx(driver->arena, &request, &driver->diags, model) && !answers.failed &&
+            check_defines_used(&answers);
+  if (ok) driver->options = options_for(&answers, model);
+  FOR_EACH (array, answers.arrays) free_array(array);
+  close_weights(&answers.weights);
+  return ok;
+}
+
+bool names_a_model(const char *path) {
+  const char *suffix = strrchr(path, '.');
+  return suffix && !strcasecmp(suffix, ".onnx");
+}
+
+bool load_model(Driver *driver, Wanted wanted) {
+  OnnxSpec model;
+  if (!import_model(driver, &model)) return false;
+  const char *path = driver->options->file;
+  driver->request = (SpecRequest){.path = arena_printf(driver->arena, "%s (imported)", path),
+                                  .text = model.text,
+                                  .kernel = driver->options->kernel,
+                                  .wanted = wanted == WANT_ALL ? WANT_ENTRY : wanted};
+  // A label goes into JSON, so it must be UTF-8.
+  FOR_EACH (label, model.labels) {
+    json_t *valid = json_string(label->text);
+    if (valid) PUSH(driver->arena, driver->request.labels, *label);
+    json_decref(valid);
+  }
+  if (!load_spec(&driver->ir, &driver->request, &driver->diags, &driver->spec)) return false;
+  PUSH(driver->arena, driver->spec.files, path);
+  FOR_EACH (file, model.files) PUSH(driver->arena, driver->spec.files, *file);
+  return true;
+}
+
+// ---- Writing ----
+
+static Output *open_beside_model(const Driver *driver, Outputs *outputs, const char *path) {
+  FOR_EACH (file, driver->spec.files)
+    if (is_same_file(path, *file))
+      return fail_in(path, "the output would replace a file of the model"), NULL;
+  return open_output(outputs, path);
+}
+
+bool write_model_weights(const Driver *driver, Outputs *outputs, const char *stem) {
+  if (!driver->options->model_weights) return true;
+  Output *output =
+      open_beside_model(driver, outputs, arena_printf(driver->arena, "%s.safetensors", stem));
+  return output && write_tensor_file(output->file, driver->options->model_weights);
+}
+
+static bool write_imported(Driver *driver) {
+  const char *path = driver->options->output, *text = driver->request.text;
+  if (!path) return fputs(text, stdout) != EOF;
+  const char *dot = strrchr(basename(path), '.');
+  if (dot && !strcmp(dot, ".safetensors"))
+    return fail_in(path, "-o names the spec, and the weights go beside it");
+  Outputs outputs = {.arena = driver->arena};
+  Output *spec = open_beside_model(driver, &outputs, path);
+  if (spec) fputs(text, spec->file);
+  const char *stem = dot ? arena_strndup(driver->arena, path, (size_t)(dot - path)) : path;
+  return finish_outputs(&outputs,
+                        spec && (!spec->temporary || write_model_weights(driver, &outputs, stem)));
+}
+
+bool import_command(Arena *arena, const Options *options) {
+  return with_kernels(arena, options, WANT_ENTRY, write_imported);
+}
