@@ -2,7 +2,7 @@
 // resident stage, whose groups take tickets, read descriptors and switch on the opcode, as
 // runtime/descriptors.h lays out. The host's routine keeps its shape, and each of its launches
 // becomes a descriptor for that stage. A stage with another size of group, or whose shared memory
-// does not fit beside the others', starts another interpreter.
+// or code does not fit beside the others', starts another interpreter.
 #include "passes/lane_code.h"
 #include "passes/pipeline.h"
 #include "passes/statements.h"
@@ -10,6 +10,9 @@
 
 // A worker gives up once it has looked this often and seen no ticket end: minutes, on a GPU.
 enum { MOST_IDLE_LOOKS = 1 << 28 };
+// A driver's time to compile a shader grows faster than its length: lavapipe takes minutes at
+// twice this.
+enum { MOST_SHADER_SCALARS = 12000 };
 // What a group's first thread tells the others.
 enum { NOTE_TICKET, NOTE_CURSOR, NOTE_FIRST, NOTE_WORDS };
 
@@ -27,6 +30,7 @@ typedef LIST(Slot) Slots;
 typedef struct {
   int64_t threads;
   int arg_count; // the most of any opcode, and one for the opcode itself
+  int64_t weight;
   Nodes opcodes;
   Slots slots;
   Node *routine;
@@ -80,7 +84,17 @@ static Slot *slot_for_notes(Arena *arena, Slots *slots) {
   return &slots->items[slots->count - 1];
 }
 
+static int64_t weight_of(Arena *arena, Node *stage) {
+  Nodes nodes = all_nodes(arena, stage);
+  int64_t scalars = 0;
+  FOR_EACH (node, nodes) scalars += (*node)->lanes;
+  return scalars;
+}
+
 static bool has_room(const Interpreters *all, const Bank *bank, Node *stage) {
+  if (all->target->backend == BACKEND_VULKAN &&
+      bank->weight + weight_of(all->arena, stage) > MOST_SHADER_SCALARS)
+    return false;
   Slots slots = {0};
   FOR_EACH (slot, bank->slots) PUSH(all->arena, slots, *slot);
   place_arrays(all->arena, stage, &slots, NULL);
@@ -104,6 +118,7 @@ static void admit(Interpreters *all, const Node *launch) {
   }
   place_arrays(all->arena, stage, &home->slots, NULL);
   PUSH(all->arena, home->opcodes, stage);
+  home->weight += weight_of(all->arena, stage);
   int count = 1 + args_from(launch, 3).count;
   if (count > home->arg_count) home->arg_count = count;
   map_put(&all->homes, stage->id, home);
@@ -343,6 +358,12 @@ static Node *describe_launch(void *context, Node *node) {
   return make(ir, (Node){.op = OP_LAUNCH, .args = args.items, .count = args.count});
 }
 
+static bool is_usual(const Compilation *c, const Node *stage) {
+  FOR_EACH (report, c->report.stages)
+    if (report->name == stage->name) return report->is_usual;
+  return false;
+}
+
 // A CPU's interpreter is part of the runtime, and calls the stages as they are.
 bool interpret_descriptors(Compilation *c) {
   if (c->route != ROUTE_INTERPRETER || c->target->group_threads == 1) return false;
@@ -350,7 +371,9 @@ bool interpret_descriptors(Compilation *c) {
   Arena scratch = {0};
   Interpreters all = {kernel->ir, &scratch, c->target, .homes = {.arena = &scratch}};
   Nodes launches = nodes_with_op(&scratch, kernel->body, OP_LAUNCH);
-  FOR_EACH (launch, launches) admit(&all, *launch);
+  for (int usual = 1; usual >= 0; usual--) // so that the usual version's stages stay together
+    FOR_EACH (launch, launches)
+      if (!usual || is_usual(c, (*launch)->args[0])) admit(&all, *launch);
   for (int n = 0; n < all.banks.count; n++) write_interpreter(&all, all.banks.items[n], n);
   kernel->body = rewrite(kernel->ir, kernel->body, describe_launch, &all);
   arena_free(&scratch);

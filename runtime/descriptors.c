@@ -14,13 +14,18 @@ enum {
   TICKETS_PER_WORKER = 4,
 };
 
+// The arguments of `launch_workers`. The last keeps a driver from replaying it for other words.
+enum { FIRST, END, UPLOADS, REQUEST_WORDS };
+
 struct KilnDescriptors {
   KilnQueue queue;
   KilnProgram *program;
-  KilnBuffer copy;   // on a GPU: the counters, and then the words
-  size_t copied;     // so many of the first words are as in the copy
+  KilnBuffer copy; // on a GPU: the counters, and then the words
+  size_t copied;   // so many of the first words are as in the copy
+  uint64_t uploads;
   size_t first, end; // the words that have not been submitted
   size_t capacity;
+  int32_t stage;                          // of the last descriptor
   int64_t tickets, widest, scratch_bytes; // of those: in all, and the most of one descriptor
   uint64_t *args;                         // room for any stage's
   uint64_t words[];
@@ -38,29 +43,33 @@ static size_t length_of(const KilnProgram *program, uint64_t stage) {
   return KILN_DESCRIPTOR_ARGS + (size_t)program->variant->stages[stage].arg_count;
 }
 
-enum { STAGE = KILN_INTERPRETER_ARGS, WORKERS, REQUEST_WORDS };
-
-// The plan that launches a GPU's workers. Its own arguments follow the interpreter's.
+// The plan that launches a GPU's workers, once for each run of descriptors for one interpreter. A
+// driver that cuts long loops short cannot keep a worker alive, so there each descriptor is a
+// launch, with a group for each task.
 static int32_t launch_workers(KilnQueue *queue, const uint64_t *request) {
-  KilnProgram *program = (KilnProgram *)queue;
-  KilnDescriptors *recorded = program->descriptors;
-  uint64_t *args = memcpy(recorded->args, request, KILN_INTERPRETER_ARGS * sizeof *args);
-  return queue->launch(queue, (int32_t)request[STAGE], (int64_t)request[WORKERS], 0, args);
+  const KilnProgram *program = (KilnProgram *)queue;
+  const KilnDescriptors *recorded = program->descriptors;
+  const uint64_t *words = recorded->words;
+  uint64_t *args = recorded->args, counters = recorded->copy.address;
+  bool is_direct = program->device->cuts_loops;
+  int32_t status = KILN_OK;
+  for (uint64_t at = request[FIRST], last; at < request[END] && !status;) {
+    uint64_t stage = words[at + KILN_DESCRIPTOR_STAGE], groups = 0;
+    args[KILN_INTERPRETER_QUEUE] = counters + KILN_COUNTERS_BYTES + at * sizeof *words;
+    do {
+      if (words[at + KILN_DESCRIPTOR_TASKS] > groups) groups = words[at + KILN_DESCRIPTOR_TASKS];
+      last = at;
+      at += length_of(program, stage);
+    } while (!is_direct && at < request[END] && words[at + KILN_DESCRIPTOR_STAGE] == stage);
+    args[KILN_INTERPRETER_COUNTERS] = counters;
+    args[KILN_INTERPRETER_TICKETS] = is_direct ? 0 : words[last + KILN_DESCRIPTOR_END];
+    if (!is_direct && groups > GPU_WORKERS) groups = GPU_WORKERS;
+    status = queue->launch(queue, (int32_t)stage, (int64_t)groups, 0, args);
+  }
+  return status;
 }
 
-static KilnStatus run_workers(KilnDescriptors *recorded, size_t first, int64_t tickets,
-                              int64_t workers) {
-  KilnProgram *program = recorded->program;
-  uint64_t counters = recorded->copy.address;
-  const uint64_t request[] = {counters + KILN_COUNTERS_BYTES + first * sizeof(uint64_t), counters,
-                              (uint64_t)tickets, recorded->words[first + KILN_DESCRIPTOR_STAGE],
-                              (uint64_t)workers};
-  return program->device->driver->run(program, launch_workers, request, REQUEST_WORDS);
-}
-
-// A driver that cuts long loops short cannot keep a worker alive, so it gets a launch for each
-// descriptor, with a group for each task.
-static KilnStatus submit_to_gpu(KilnDescriptors *recorded, int64_t workers) {
+static KilnStatus submit_to_gpu(KilnDescriptors *recorded) {
   KilnDevice *device = recorded->program->device;
   if (recorded->copied < recorded->end) {
     size_t at = recorded->copied * sizeof(uint64_t);
@@ -69,19 +78,15 @@ static KilnStatus submit_to_gpu(KilnDescriptors *recorded, int64_t workers) {
         (int64_t)(recorded->end * sizeof(uint64_t) - at));
     if (status) return status;
     recorded->copied = recorded->end;
+    recorded->uploads++;
   }
-  if (!device->cuts_loops)
-    return run_workers(recorded, recorded->first, recorded->tickets, workers);
-  KilnStatus status = KILN_OK;
-  for (size_t at = recorded->first; at < recorded->end && !status;) {
-    status = run_workers(recorded, at, 0, (int64_t)recorded->words[at + KILN_DESCRIPTOR_TASKS]);
-    at += length_of(recorded->program, recorded->words[at + KILN_DESCRIPTOR_STAGE]);
-  }
-  return status;
+  const uint64_t request[REQUEST_WORDS] = {recorded->first, recorded->end, recorded->uploads};
+  return device->driver->run(recorded->program, launch_workers, request, REQUEST_WORDS);
 }
 
-static KilnStatus submit_to_cpu(KilnDescriptors *recorded, int64_t workers) {
+static KilnStatus submit_to_cpu(KilnDescriptors *recorded) {
   KilnProgram *program = recorded->program;
+  int64_t workers = workers_of(program) < recorded->widest ? workers_of(program) : recorded->widest;
   _Alignas(128) char counters[3 * 128] = {0};
   const uint64_t args[] = {(uintptr_t)&recorded->words[recorded->first],
                            (uintptr_t)program->variant->stages, (uint64_t)recorded->tickets,
@@ -92,10 +97,7 @@ static KilnStatus submit_to_cpu(KilnDescriptors *recorded, int64_t workers) {
 
 static KilnStatus submit(KilnDescriptors *recorded) {
   if (!recorded->tickets) return KILN_OK;
-  int64_t workers = workers_of(recorded->program);
-  if (workers > recorded->widest) workers = recorded->widest;
-  KilnStatus status =
-      (is_on_cpu(recorded->program) ? submit_to_cpu : submit_to_gpu)(recorded, workers);
+  KilnStatus status = (is_on_cpu(recorded->program) ? submit_to_cpu : submit_to_gpu)(recorded);
   recorded->first = recorded->end;
   recorded->tickets = recorded->widest = recorded->scratch_bytes = 0;
   return status;
@@ -116,12 +118,13 @@ static int32_t record(KilnQueue *queue, int32_t stage, int64_t tasks, int64_t sc
     return kiln_fail(program->device->context, KILN_UNSUPPORTED,
                      "a stage has over %d tasks, which is the interpreter's limit", INT32_MAX);
   size_t length = length_of(program, (uint64_t)stage);
-  bool is_full = recorded->end + length > recorded->capacity;
-  bool is_other = recorded->tickets && !is_on_cpu(program) &&
-                  recorded->words[recorded->first + KILN_DESCRIPTOR_STAGE] != (uint64_t)stage;
-  KilnStatus status = is_full || is_other ? submit(recorded) : KILN_OK;
-  if (status) return status;
-  if (is_full) recorded->first = recorded->end = 0;
+  if (recorded->end + length > recorded->capacity) {
+    KilnStatus status = submit(recorded);
+    if (status) return status;
+    recorded->first = recorded->end = 0;
+  }
+  if (stage != recorded->stage && !is_on_cpu(program)) recorded->tickets = 0;
+  recorded->stage = stage;
 
   int64_t tickets = workers_of(program) * TICKETS_PER_WORKER;
   if (tickets > tasks) tickets = tasks;

@@ -12,7 +12,7 @@
 
 // A descriptor's 8-byte words.
 enum {
-  KILN_DESCRIPTOR_END, // the tickets of this descriptor and those before it
+  KILN_DESCRIPTOR_END, // the tickets of this descriptor and those before it in its launch
   KILN_DESCRIPTOR_TASKS,
   KILN_DESCRIPTOR_STAGE,
   KILN_DESCRIPTOR_ARGS, // as many as the stage takes
