@@ -170,6 +170,8 @@ static bool emit_depfile(Emission *emission) {
   if (!driver->spec.files.count) PUSH(driver->arena, sources, driver->options->file);
   FOR_EACH (file, driver->spec.files)
     if (strcmp(*file, STANDARD_INPUT) != 0) PUSH(driver->arena, sources, *file);
+  const char *store = driver->options->db;
+  if (store && !access(store, F_OK)) PUSH(driver->arena, sources, store);
   FOR_EACH (output, emission->outputs.files)
     if (!strcmp((*output)->path, path)) return fail_in(path, "the depfile would replace an output");
   Output *output = open_product(emission, path);

@@ -96,7 +96,11 @@ class Page:
     def run_python(self, text: str) -> None:
         pipe = subprocess.PIPE
         self.python = self.python or subprocess.Popen(
-            [sys.executable, "-c", PYTHON_SERVER], cwd=self.folder, stdin=pipe, stdout=pipe, text=True
+            [sys.executable, "-c", PYTHON_SERVER],
+            cwd=self.folder,
+            stdin=pipe,
+            stdout=pipe,
+            text=True,
         )
         assert self.python.stdin and self.python.stdout
         print(json.dumps(text), file=self.python.stdin, flush=True)
@@ -153,7 +157,9 @@ def main() -> int:
     root, build, work, *pages = (Path(word).absolute() for word in sys.argv[1:])
     prefix = work / "prefix"
     os.environ.update(
-        PATH=os.pathsep.join([f"{prefix}/bin", str(Path(sys.executable).parent), os.environ["PATH"]]),
+        PATH=os.pathsep.join(
+            [f"{prefix}/bin", str(Path(sys.executable).parent), os.environ["PATH"]]
+        ),
         PKG_CONFIG_PATH=f"{prefix}/lib/pkgconfig",
         PYTHONPATH=f"{build}/python",
         XDG_CACHE_HOME=f"{work}/cache",
