@@ -62,12 +62,24 @@ static bool has_variant(const KilnKernel *kernel, KilnBackend backend) {
   return false;
 }
 
+// A certified Vulkan megakernel that has `dispatch` code behind it is only for its own adapters.
+static bool is_passed_over(const KilnDevice *device, const KilnKernel *kernel, int32_t number) {
+  const KilnVariantDef *variant = &kernel->variants[number];
+  if (variant->backend != KILN_ABI_VULKAN || variant->route == KILN_ABI_DISPATCH ||
+      !kernel->certificate_count || kiln_is_certified(kernel, &device->adapter))
+    return false;
+  while (++variant < kernel->variants + kernel->variant_count)
+    if (variant->backend == KILN_ABI_VULKAN && variant->route == KILN_ABI_DISPATCH) return true;
+  return false;
+}
+
 // Loads the first of the kernel's variants that the device can run.
 static KilnStatus load_on(KilnDevice *device, const KilnKernel *kernel, KilnProgram **out) {
   KilnStatus status = KILN_UNSUPPORTED;
   for (int32_t i = 0; i < kernel->variant_count && status == KILN_UNSUPPORTED; i++) {
     const KilnVariantDef *variant = &kernel->variants[i];
     if (kiln_variant_backend(variant) != device->driver->backend) continue;
+    if (is_passed_over(device, kernel, i)) continue;
     status = device->driver->load(device, variant, out);
     if (status) continue;
     KilnProgram *program = *out;

@@ -11,6 +11,7 @@
 #include "tools/header.h"
 #include "tools/model.h"
 #include "tools/store/certificate.h"
+#include "tools/vouch.h"
 #include <spawn.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -186,7 +187,9 @@ static bool compile_kernels(Driver *driver) {
   if (FORMS[form].emit != emit_ir && !(choose_targets(driver, NULL, NULL, &targets) &&
                                        build_artifact(driver, targets, &emission.artifact)))
     return false;
-  if (driver->options->require_certified && !attach_certificates(driver, &emission.artifact))
+  if (driver->options->require_certified &&
+      !(attach_certificates(driver, &emission.artifact) &&
+        add_uncertified_fallbacks(driver, targets, &emission.artifact)))
     return false;
   return finish_outputs(&emission.outputs, FORMS[form].emit(&emission) && emit_depfile(&emission));
 }

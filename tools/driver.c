@@ -10,6 +10,7 @@
 #include "tools/bundled.h"
 #include "tools/common/errors.h"
 #include "tools/model.h"
+#include "tools/vouch.h"
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -87,7 +88,7 @@ bool with_kernels(Arena *arena, const Options *options, Wanted wanted,
   Driver driver = {.arena = arena, .options = options, .diags = {.out = stderr}};
   bool ok = load_kernels(&driver, wanted) &&
             read_route_options(arena, options, driver.spec.kernels, &driver.routes) &&
-            work(&driver);
+            vouch_for_megakernels(&driver) && work(&driver);
   FOR_EACH (ir, driver.compiled) arena_free(&(*ir)->arena);
   arena_free(&driver.ir.arena);
   return ok;
