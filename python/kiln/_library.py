@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
@@ -45,6 +45,9 @@ class Library:
     def __call__(self, /, *args: Any, **named: Any) -> Any:
         return self._run(args, named, True)
 
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.kernels)
+
     def __getitem__(self, name: str) -> Kernel:
         """Compiles a kernel of the spec that was not exported, such as an imported one."""
         if name not in self.kernels:
@@ -81,16 +84,15 @@ def target_options(target: Target | None, device: int | None) -> list[str]:
 
 
 def check_target(target: str | None) -> None:
-    if target not in BACKENDS:
-        near = suggestion(str(target), filter(None, BACKENDS))
-        raise Error(f"the target must be 'cpu', 'vulkan' or 'cuda', not {target!r}{near}")
+    if target not in list(BACKENDS):
+        raise Error(f"the target must be 'cpu', 'vulkan' or 'cuda', not {target!r}")
 
 
 def spec_of(source: str | os.PathLike[str]) -> Spec:
     is_text = isinstance(source, str) and not (
         (source.endswith(".kiln") and "\n" not in source) or os.path.isfile(source)
     )
-    return Spec(Path.cwd(), "-", str(source)) if is_text else Spec(Path.cwd(), os.fspath(source))
+    return Spec(Path.cwd(), "-", str(source)) if is_text else Spec(Path.cwd(), os.fsdecode(source))
 
 
 def compile(
