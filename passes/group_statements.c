@@ -150,8 +150,10 @@ static const char *check_cost(Gathering *ga, const Member *m, Nodes axes, Nodes 
   together.parallelism = guess_points(ir, axes) * sharing;
   rest.parallelism = guess_points(ir, ga->group->axes) * sharing;
   double apart = price(c, rest).ns + price(c, work_of_statements(ir, alone, (Nodes){0})).ns;
-  bool pays = price(c, together).ns <= apart;
+  bool has_product = is_large_product(c, m->each) || is_large_product(c, root_of(ga->group)->each);
+  bool pays = !has_product && price(c, together).ns <= apart;
   if (switch_knob(c, "group", m->each, pays)) return NULL;
+  if (has_product) return "a large product is faster in a stage of its own";
   return pays ? "the tuned schedule gives it a stage" : "the fused stage would have too few tasks";
 }
 

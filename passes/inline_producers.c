@@ -1,9 +1,7 @@
 // Computes a tensor at the places that read it, where the judge finds that no dearer than storing
 // it. This is fusion in registers; the scheduler later fuses what is left through tiles.
-#include "passes/folds.h"
-#include "passes/judge.h"
 #include "passes/pipeline.h"
-#include "passes/statements.h"
+#include "passes/schedule.h"
 
 // Bounds on what one statement may grow to, so that compile time stays linear.
 enum { MAX_INLINED_NODES = 600, MAX_READERS = 32 };
@@ -104,6 +102,8 @@ static const char *obstacle(const Producer *p, Positions readers) {
     }
     feeds_folds |= reader->uses & USES_LOOP;
   }
+  if (feeds_folds && is_large_product(flow->c, flow->statements.items[p->at]))
+    return "a large product is faster outside other reductions";
   if (size > 20 && size * sites > MAX_INLINED_NODES)
     return "the fused statement would be too large";
   bool pays = is_worth_inlining(p, count, feeds_folds);

@@ -1,8 +1,7 @@
 // Joins statements that run over the same domain and share a tensor, so that one pass over memory
 // serves both. A value that the later one reads from the earlier is handed over in a register.
-#include "passes/folds.h"
 #include "passes/pipeline.h"
-#include "passes/statements.h"
+#include "passes/schedule.h"
 
 enum { MAX_DISTANCE = 8, MAX_WRITES = 16, MAX_MERGED_NODES = 1000 };
 
@@ -40,7 +39,8 @@ static Node *merge(Flow *flow, Node *first, Node *second) {
   Node *both =
       new_each(ir, indices, joined(ir, writes_of(first), args_from(later, 0)), second->loc);
   if (all_nodes(arena, both).count > MAX_MERGED_NODES || !is_mergeable(ir, both)) return NULL;
-  if (indices.count && !switch_knob(flow->c, "merge", both, true)) return NULL;
+  bool crowds_product = first->uses & second->uses & USES_LOOP && is_large_product(flow->c, both);
+  if (indices.count && !switch_knob(flow->c, "merge", both, !crowds_product)) return NULL;
   FOR_EACH (tensor, written)
     if (position_in(read, *tensor) >= 0)
       decide(flow->c, *tensor, tensor_of(first_write(second)), true,

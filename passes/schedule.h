@@ -93,6 +93,14 @@ bool find_contraction(Ir *ir, Node *each, Nodes columns, Contraction *out);
 // The statement's indices, from that of its target's last dimension back.
 Nodes innermost_first(Ir *ir, const Node *each);
 
+// large_products.c
+// Whether it is a product that a CPU runs best with nothing but elementwise work beside it.
+bool is_large_product(const Compilation *c, Node *each);
+// Makes one index of all that serve the contraction as rows, such as an image's two, if it can.
+bool collapse_rows(Scheduler *s, Group *g, const Contraction *c);
+// The rows of a register tile: `height`, or fewer if the last tile would be much emptier with it.
+int fitted_height(Ir *ir, const Contraction *c, int height);
+
 // build_stage.c
 void choose_layout(Ir *ir, Member *member, Node *index, Layout layout);
 void note_move(Ir *ir, Group *g, const char *move);

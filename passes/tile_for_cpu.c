@@ -211,6 +211,7 @@ static Nodes tile_with_registers(Scheduler *s, Group *g) {
   copies = knob(s->c, "register-vectors", main->each, copies, ONE_OF(1, 2, 3, 4));
   int spare = s->target->vector_registers - copies - 1,
       height = copies > 2 && spare / copies < REGISTER_ROWS ? spare / copies : REGISTER_ROWS;
+  height = fitted_height(ir, &first, height);
   height = knob(s->c, "register-rows", main->each, height, ONE_OF(2, 3, 4, 5, 6, 8, 12));
   int row_bytes = knob(s->c, "panel-row-bytes", main->each, PANEL_ROW_BYTES,
                        ONE_OF(32 << 10, 128 << 10, 512 << 10, 8 << 20));
@@ -297,6 +298,7 @@ Nodes tile_for_cpu(Scheduler *s, Group *g) {
   g->threads = 1;
   Member *main = first_contraction(s, g, &c);
   if (!main) return tile_with_vectors(s, g);
+  if (collapse_rows(s, g, &c)) return tile_for_cpu(s, g);
   Node *is_thin = binary_imm(ir, OP_LT, length_of(ir, c.column), 4);
   if (g->members.count == 1 && is_rectangular(c.row, c.site.around))
     is_thin = binary(ir, OP_OR, is_thin, binary_imm(ir, OP_LT, length_of(ir, c.row), 4));

@@ -1,0 +1,82 @@
+// Rules for a CPU's products with weights or windows, such as the layers of a network. Alone in a
+// stage, such a product runs near the processor's peak: its weights are packed once, and its rows
+// fill whole tiles of registers. That is worth more than any traffic that fusion would save.
+#include "passes/schedule.h"
+
+// With fewer terms, the traffic counts for more than the arithmetic.
+enum { LEAST_TERMS = 16 };
+
+static bool is_weights(Ir *ir, Node *operand) {
+  Nodes read = tensors_read(&ir->arena, operand);
+  FOR_EACH (tensor, read)
+    if ((*tensor)->kind != ROLE_RESIDENT) return false;
+  return read.count > 0;
+}
+
+// Whether one subscript has both an index of the statement and one of the fold.
+static bool slides(Ir *ir, const Contraction *c) {
+  Nodes reads = nodes_with_op(&ir->arena, c->site.operand, OP_READ);
+  FOR_EACH (read, reads)
+    FOR_ARGS (subscript, *read, 1)
+      if (!(*subscript)->uses && mentions(ir, *subscript, c->row) &&
+          uses_any(*subscript, c->site.chain))
+        return true;
+  return false;
+}
+
+bool is_large_product(const Compilation *c, Node *each) {
+  Ir *ir = c->kernel->ir;
+  Contraction product;
+  if (c->target->group_threads > 1 || each->op != OP_EACH || !(each->uses & USES_LOOP) ||
+      !find_contraction(ir, each, innermost_first(ir, each), &product))
+    return false;
+  return guess_points(ir, product.site.chain) >= LEAST_TERMS &&
+         (is_weights(ir, product.column_operand) || is_weights(ir, product.row_operand) ||
+          slides(ir, &product));
+}
+
+static bool is_row_like(Ir *ir, const Group *g, const Contraction *c, Node *index) {
+  return position_in(g->axes, index) >= 0 && is_int(lo_of(index), 0) && is_const(hi_of(index)) &&
+         hi_of(index)->imm > 0 && !mentions(ir, c->column_operand, index);
+}
+
+bool collapse_rows(Scheduler *s, Group *g, const Contraction *c) {
+  Ir *ir = s->ir;
+  Node *each = root_of(g)->each;
+  if (g->members.count > 1 || first_write(each)->kind != COMBINE_SET || each->uses & USES_GUARD ||
+      g->axes.count != indices_of(each).count || !is_row_like(ir, g, c, c->row))
+    return false;
+  Nodes rows = {0}, others = {0}, places = {0};
+  int64_t count = 1;
+  FOR_ARGS (index, each, 1) {
+    bool is_row = is_row_like(ir, g, c, *index) && hi_of(*index)->imm <= MAX_SIZE / count;
+    if (is_row) count *= hi_of(*index)->imm;
+    PUSH(&ir->arena, *(is_row ? &rows : &others), *index);
+  }
+  if (rows.count < 2) return false;
+  Node *row = new_index(ir, c->row->name, index_const(ir, 0), index_const(ir, count));
+  FOR_EACH (index, rows) {
+    count /= hi_of(*index)->imm;
+    Node *place = floor_div(ir, row, index_const(ir, count));
+    PUSH(&ir->arena, places, canonical(ir, binary(ir, OP_MOD, place, hi_of(*index))));
+  }
+  Node *writes = substitute(ir, each->args[0], rows.count, rows.items, places.items);
+  Node *flat = new_each(ir, joined(ir, one_node(ir, row), others), args_from(writes, 0), each->loc);
+  Group collapsed = single_group(s->c, flat);
+  Contraction same;
+  if (!find_contraction(ir, flat, one_node(ir, c->column), &same)) return false;
+  collapsed.moves = g->moves;
+  collapsed.fused = one_node(ir, each);
+  *g = collapsed;
+  note_move(ir, g, arena_printf(&ir->arena, "take %d indices as one row", rows.count));
+  return true;
+}
+
+// One row fewer still hides the latency of a multiply-add.
+int fitted_height(Ir *ir, const Contraction *c, int height) {
+  Node *rows = length_of(ir, c->row);
+  if (!is_const(rows) || height < 6) return height;
+  int64_t whole = (rows->imm + height - 1) / height * height,
+          lower = (rows->imm + height - 2) / (height - 1) * (height - 1);
+  return 25 * lower < 24 * whole ? height - 1 : height;
+}
