@@ -13,6 +13,7 @@ from bench.arrays import Arrays, TorchArrays
 from bench.check import run_packed
 from bench.commands import ROOT
 from bench.measure import Session
+from bench.models import MODELS, measure_models
 from bench.pack import pack
 from bench.report import Report
 from bench.timing import measure_roofline
@@ -41,7 +42,8 @@ def parse_options() -> argparse.Namespace:
         allow_abbrev=False,
     )
     add = parser.add_argument
-    add("names", nargs="*", metavar="WORKLOAD", help=", ".join(w.name for w in WORKLOADS))
+    names = [*(workload.name for workload in WORKLOADS), *MODELS]
+    add("names", nargs="*", metavar="WORKLOAD", help=", ".join(names))
     add_list(
         parser, "--targets", ["cpu", "cuda", "vulkan"], "default: cpu, or in a pack the others"
     )
@@ -66,7 +68,7 @@ def parse_options() -> argparse.Namespace:
     parser.set_defaults(routes=ROUTES, patience=600, device="gpu" if packed else "cpu")
     options = parser.parse_intermixed_args()
 
-    unknown = set(options.names) - {workload.name for workload in WORKLOADS}
+    unknown = set(options.names) - set(names)
     if unknown and not (packed or options.pack):
         parser.error(f"no workload is named {', '.join(sorted(unknown))}")
     options.targets = options.targets or (["cuda", "vulkan"] if packed or options.pack else ["cpu"])
@@ -144,7 +146,9 @@ def main() -> int:
             options.pack, runner, options.targets, options.routes, options.names, options.gpu
         )
         return 0 if packed else 1
-    return 0 if benchmark(options) else 1
+    models = [name for name in options.names if name in MODELS]
+    passed = benchmark(options) if not models or models != options.names else True
+    return 0 if measure_models(models, options) and passed else 1
 
 
 if __name__ == "__main__":

@@ -1,0 +1,25 @@
+"""Whole models under `./dev bench`. They are downloaded, so they run only when they are named."""
+
+import argparse
+import importlib
+import json
+from typing import Any
+
+# Each module has `measure(name, options)`, which prints and returns figures. Their "passed" says
+# whether Kiln's results were right.
+MODELS = {
+    "minilm": "bench.onnx_models",
+    "resnet18": "bench.onnx_models",
+}
+
+
+def measure_models(names: list[str], options: argparse.Namespace) -> bool:
+    figures: dict[str, Any] = {}
+    path = options.json.with_name(f"{options.json.stem}-models.json")
+    for name in names:
+        figures[name] = importlib.import_module(MODELS[name]).measure(name, options)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps({"schema_version": 1, "models": figures}, indent=2) + "\n")
+    if names:
+        print(f"written to {path}")
+    return all(entry["passed"] for entry in figures.values())
