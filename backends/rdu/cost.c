@@ -68,14 +68,24 @@ static double recurrence_interval(const Chip *chip, const Stage *stage) {
   return (chip->stages + 1) / ceil(task->output.elements / stage->lanes);
 }
 
+// Enough AGs that a stage's setup is a small part of the run, as far as DRAM can feed them.
+static double ags_for_setup(const Section *s, const Stage *stage, double target, int share) {
+  const Chip *chip = chip_of(s);
+  double allowed = fmax(0.01 * target * (double)s->firings * trips_of(s), 64);
+  allowed = fmax(allowed, dram_cycles(chip, stage->setup_bytes));
+  return fmin(ceil(stage->setup_bytes / vector_bytes(chip) / allowed), share);
+}
+
 void set_copies(Section *s, double target) {
   const Chip *chip = chip_of(s);
+  int transfers = s->stages.count - (s->end - s->first), share = chip->ags / (transfers + 1);
   FOR_EACH (stage, s->stages) {
     double steps = stage->is_systolic ? stage->tiles : ceil(stage->elements / stage->lanes);
     double each = stage->is_systolic ? stage->task->k
                                      : fmax(stage->conflict, recurrence_interval(chip, stage));
     double allowed = fmax(target, real_of(stage->terms[TERM_DRAM]));
     double copies = fmin(ceil(steps / fmax(1, floor(allowed / each))), 1 << 16);
+    if (stage->setup_bytes) copies = fmax(copies, ags_for_setup(s, stage, target, share));
     stage->copies = stage->pinned_copies ? stage->pinned_copies : (int)copies;
   }
 }
@@ -172,19 +182,34 @@ static int64_t wait_for(const Section *s, const Stage *stage) {
   return round_up(fmax(cycles - 1e-6, stage->is_systolic ? stage->task->k : 1)) - 1;
 }
 
+// How long a stage works on one tile. DRAM and links are shared over the whole II, so only its own
+// bytes count here; but DRAM serves the loads of a firing in the order of their first use.
+static double busy_cycles(const Section *s, const Stage *stage, double *loaded) {
+  double bytes = stage->once ? 0 : stage->dram_bytes / (double)s->firings;
+  if (stage->kind == STAGE_LOAD && !stage->once) bytes = *loaded += bytes;
+  double cycles = fmax(dram_cycles(chip_of(s), bytes), stage->sending_cycles);
+  for (Term term = 0; term < TERM_COUNT; term++)
+    if (term != TERM_DRAM && term != TERM_NETWORK)
+      cycles = fmax(cycles, real_of(stage->terms[term]));
+  return cycles;
+}
+
 // A stage cannot finish its tile before the stages that feed it have finished theirs.
 static void find_latencies(Section *s) {
+  double loaded = 0;
   for (int n = 0, e = 0; n < s->stages.count; n++) {
     Stage *stage = &s->stages.items[n];
-    int64_t last_input = stage->start = 0;
+    int64_t last_input = stage->start = stage->path = 0;
     for (; e < s->forward_edges && s->edges.items[e].to == n; e++) {
       const Edge *edge = &s->edges.items[e];
       const Stage *writer = &s->stages.items[edge->from];
-      int64_t arrival = writer->start + (int64_t)edge->hops * chip_of(s)->hop_cycles;
+      int64_t travel = (int64_t)edge->hops * chip_of(s)->hop_cycles,
+              arrival = writer->start + travel;
+      stage->path = larger(stage->path, writer->path + writer->transit + travel);
       stage->start = round_up((double)larger(stage->start, arrival + writer->latency));
       last_input = larger(last_input, arrival + writer->transit + writer->span);
     }
-    stage->span = larger(round_up(real_of(stage->ii)), last_input - stage->start);
+    stage->span = larger(round_up(busy_cycles(s, stage, &loaded)), last_input - stage->start);
     stage->transit = transit_of(s, stage);
     stage->latency = stage->transit + wait_for(s, stage);
   }
@@ -212,7 +237,9 @@ static void size_buffer(Section *s, Edge *edge) {
   Stage *reader = &s->stages.items[edge->to];
   double token = edge->bytes / (double)s->firings, tokens = (double)edge->depth;
   double away = (double)(edge->forward + edge->slack + edge->backward);
-  if (!edge->pinned_depth) tokens = fmin(tokens, away / (double)writer->span);
+  double pace =
+      s->firings > 1 && writer->kind == STAGE_LOAD ? real_of(writer->ii) : (double)writer->span;
+  if (!edge->pinned_depth) tokens = fmin(tokens, away / pace);
   edge->held = ceil(fmin(edge->window + tokens * token, edge->limit));
   double fifos = (double)larger(writer->copies, reader->copies);
   bool fits_fifo = edge->window < 2 * vector_bytes(chip) && edge->depth <= chip->fifo_depth &&
@@ -243,30 +270,38 @@ static void count_units(Section *s) {
   for (UnitKind kind = 0; kind < UNIT_KINDS; kind++) s->needs[kind] = (int)fmin(needs[kind], 1e9);
 }
 
+// The time for the setup bytes of the stages that run `once`, or else of the others.
+static double setup_cycles(const Section *s, bool once) {
+  double bytes = 0, slowest = 0;
+  FOR_EACH (stage, s->stages) {
+    if (stage->once != once) continue;
+    bytes += stage->setup_bytes;
+    slowest = fmax(slowest, stage->setup_bytes / vector_bytes(chip_of(s)) / stage->copies);
+  }
+  return ceil(fmax(dram_cycles(chip_of(s), bytes), slowest));
+}
+
 // The first windows must come from DRAM before any stage can start. That costs time only as far as
 // the section is not bound by DRAM anyway.
 static double preload_cycles(const Section *s) {
-  double bytes = 0, busiest = 0;
-  FOR_EACH (edge, s->edges) {
-    const Stage *writer = &s->stages.items[edge->from];
-    if (writer->kind == STAGE_LOAD && !writer->once) bytes += fmin(edge->window, edge->bytes);
-  }
+  double busiest = 0;
   FOR_EACH (stage, s->stages)
     if (stage->kind == STAGE_COMPUTE) busiest = fmax(busiest, real_of(stage->ii));
   double idle = (real_of(s->ii) - busiest) * (double)s->firings * trips_of(s);
-  return ceil(fmax(0, dram_cycles(chip_of(s), bytes) - idle));
+  return ceil(fmax(0, setup_cycles(s, false) - idle));
 }
 
 static void count_cycles(Section *s) {
-  int64_t finish = 0;
-  FOR_EACH (stage, s->stages)
-    if (!stage->once) finish = larger(finish, stage->start + stage->transit + stage->span);
-  double fill = fmax(0, (double)finish - ceil(real_of(s->ii))), trips = trips_of(s);
+  double fill = 0, trips = trips_of(s);
+  FOR_EACH (stage, s->stages) {
+    double beyond_ii = (double)(stage->start + stage->span) - ceil(real_of(s->ii));
+    if (!stage->once)
+      fill = fmax(fill, (double)stage->transit + fmax(beyond_ii, (double)stage->path));
+  }
   bool drains = has_carried_edges(s) && s->firings > 1;
   s->trip_cycles = ceil_times(s->firings, s->ii) + (drains ? fill : 0);
   s->steady_cycles = ceil_times(round_up((double)s->firings * trips), s->ii);
-  s->fill_cycles = fill * (drains ? trips : 1) + preload_cycles(s) +
-                   ceil(dram_cycles(chip_of(s), s->once_bytes));
+  s->fill_cycles = fill * (drains ? trips : 1) + preload_cycles(s) + setup_cycles(s, true);
   s->cycles = s->steady_cycles + s->fill_cycles;
 }
 

@@ -63,7 +63,7 @@ static bool lay_out(Cutter *c, Section *s, Shortage *shortage) {
     int crowded = route_nets(c->arena, s);
     if (crowded >= 0) {
       *shortage = (Shortage){
-          arena_printf(c->arena, "more than the %d channels of the links at (%d, %d) to route",
+          arena_printf(c->arena, "more channels to route than the %d of a link at (%d, %d)",
                        c->chip->links * c->chip->link_channels, site_x(c->chip, crowded),
                        site_y(c->chip, crowded)),
           "split the statement with 'let', pin fewer --copies, or use a chip with more links or "

@@ -16,6 +16,7 @@ typedef struct {
   double window_limit;
   int *stage_of; // by task, from the section's first
   LIST(Edge) carried;
+  bool scatters_to_dram; // the task at hand does
 } Graph;
 
 // How one operand comes from DRAM.
@@ -36,6 +37,7 @@ static int pinned(Pins pins, const char *stage, const char *reader) {
 static int add_stage(Graph *g, Stage stage) {
   stage.pinned_copies = pinned(g->s->design->copies, stage.name, NULL);
   *(stage.once ? &g->s->once_bytes : &g->s->trip_bytes) += stage.dram_bytes;
+  if (stage.once) stage.setup_bytes = stage.dram_bytes;
   PUSH(g->arena, g->s->stages, stage);
   return g->s->stages.count - 1;
 }
@@ -92,12 +94,10 @@ static Fetch plan_fetch(Graph *g, const Task *task, const Operand *o, bool is_ca
   }
   double window = window_in_dram(g, task, o), passes = passes_over(g, task, o);
   s->largest_window = fmax(s->largest_window, fmin(window, g->window_limit));
-  if (window > g->window_limit && o->is_indirect)
+  if (o->is_indirect && (window > g->window_limit || sparse_bytes(g->chip, o) < o->dram_bytes))
     return (Fetch){0, o->visits * type_bytes(o->tensor->type), sparse_bytes(g->chip, o)};
   if (window > g->window_limit && o->halo) passes *= o->taps.count;
-  double dram_bytes =
-      o->is_indirect ? fmax(o->dram_bytes, fmin(window, sparse_bytes(g->chip, o))) : o->dram_bytes;
-  return (Fetch){fmin(window, g->window_limit), bytes_of(o) * passes, dram_bytes * passes,
+  return (Fetch){fmin(window, g->window_limit), bytes_of(o) * passes, o->dram_bytes * passes,
                  .is_shareable = passes == 1 && window >= o->window};
 }
 
@@ -177,6 +177,9 @@ static void connect_input(Graph *g, int reader, const Operand *o, int *port) {
                .bytes = fetch.bytes,
                .pieces = INFINITY,
                .window = fetch.window};
+  Stage *load = &s->stages.items[edge.from];
+  load->setup_bytes = fmax(load->setup_bytes, fmin(fetch.window, fetch.bytes));
+  if (o->updates && o->is_indirect && !fetch.window) g->scatters_to_dram = true;
   edge.limit = fetch.once ? 0 : fetch.bytes * fmin(trips_of(s), MAX_COUNT);
   PUSH(g->arena, s->edges, edge);
   if (carrier < 0) return;
@@ -199,11 +202,17 @@ static bool must_store(const Section *s, const Task *task) {
 static void add_store(Graph *g, const Task *task, int writer) {
   Section *s = g->s;
   const Operand *o = &task->output;
-  bool once = s->loop && !o->moves && !(o->is_indirect && !task->covers_output);
-  bool misses = o->is_indirect && o->window > g->window_limit && !once;
-  Stage store = {
-      arena_printf(g->arena, "%s.store", task->name),    STAGE_STORE, task, once ? 0 : bytes_of(o),
-      misses ? sparse_bytes(g->chip, o) : o->dram_bytes, once};
+  bool once = s->loop && !o->moves && !g->scatters_to_dram;
+  Stage store = {arena_printf(g->arena, "%s.store", task->name),
+                 STAGE_STORE,
+                 task,
+                 once ? 0 : bytes_of(o),
+                 o->dram_bytes,
+                 once};
+  if (g->scatters_to_dram) {
+    store.bytes = o->visits * type_bytes(o->tensor->type);
+    store.dram_bytes = sparse_bytes(g->chip, o);
+  }
   Edge edge = {writer, add_stage(g, store), .bytes = store.bytes, .pieces = o->pieces};
   edge.limit = store.bytes * fmin(trips_of(s), MAX_COUNT);
   PUSH(g->arena, s->edges, finished(g, edge));
@@ -214,6 +223,7 @@ static void add_task(Graph *g, int n) {
   const Task *task = &g->tasks[n];
   const Chip *chip = g->chip;
   int first_edge = s->edges.count;
+  g->scatters_to_dram = false;
   Stage stage = {task->name, STAGE_COMPUTE, task};
   FOR_EACH (input, task->inputs) connect_input(g, n, input, &stage.inputs);
   stage.is_systolic = task->m && chip->systolic_rows && task->value_bytes <= chip->word_bytes &&
@@ -225,7 +235,7 @@ static void add_task(Graph *g, int n) {
     s->edges.items[e].to = index;
     s->edges.items[e] = finished(g, s->edges.items[e]);
   }
-  if (must_store(s, task)) add_store(g, task, index);
+  if (must_store(s, task) || g->scatters_to_dram) add_store(g, task, index);
 }
 
 void build_graph(Arena *arena, const Workload *workload, double window_limit, Section *s) {

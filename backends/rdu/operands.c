@@ -89,6 +89,7 @@ static Axis study_axis(Ir *ir, const Task *task, Operand *o, int position) {
   double width = fmin((double)range.hi + above + 1, axis.extent) - axis.low;
   if (o->tensor->kind == ROLE_LOCAL) width = axis.extent;
   axis.count = fmax(1, ceil(fmin(width, fmin(values + axis.halo, values * o->taps.count))));
+  if (axis.is_indirect) axis.count = fmax(width, 1); // any of them may be asked for
   o->moves |= mentions.has_data && !axis.is_indirect;
   FOR_EACH (index, mentions.indices) o->moves |= !is_task_index(task, *index);
   return axis;
@@ -194,7 +195,7 @@ static void study_operand(Ir *ir, const Task *task, Operand *o, int burst_bytes)
   }
   for (int n = 0; n <= innermost; n++) o->visits *= task->loops.items[n].length;
   o->visits = fmax(o->visits, 1);
-  o->elements = fmin(o->elements, ceil(o->visits) * o->taps.count);
+  if (!o->is_indirect) o->elements = fmin(o->elements, ceil(o->visits) * o->taps.count);
   o->tap_rows = count_tap_rows(o, rank);
   count_bursts(o, axes, rank, burst_bytes);
   find_pieces(ir, task, o, axes, rank);

@@ -162,6 +162,25 @@ static json_t *utilisation_json(Arena *arena, const Section *s) {
 
 // ---- Sections ----
 
+// A loop's recurrence is the whole path around it. This is the slowest step on the way, or NULL
+// if none takes much of it.
+static json_t *slowest_step_json(const Section *s) {
+  const Stage *slowest = s->stages.items;
+  Term worst = TERM_SIMD;
+  FOR_EACH (stage, s->stages)
+    for (Term term = 0; term < TERM_COUNT; term++) {
+      if (term == TERM_RECURRENCE || (!exceeds(stage->terms[term], slowest->terms[worst]) &&
+                                      (term != TERM_DRAM || worst != term || stage->once ||
+                                       stage->dram_bytes <= slowest->dram_bytes)))
+        continue;
+      slowest = stage;
+      worst = term;
+    }
+  if (4 * real_of(slowest->terms[worst]) < real_of(s->ii)) return NULL;
+  return json_pack("{s:i, s:s, s:o}", "stage", (int)(slowest - s->stages.items), "term",
+                   TERMS[worst], "cycles", ratio_json(slowest->terms[worst]));
+}
+
 static json_t *bottleneck_json(const Section *s) {
   const Stage *slowest = s->stages.items;
   FOR_EACH (stage, s->stages)
@@ -179,7 +198,9 @@ static json_t *bottleneck_json(const Section *s) {
     slowest = &s->stages.items[edge->to];
     term = "depth";
   }
-  return json_pack("{s:i, s:s}", "stage", (int)(slowest - s->stages.items), "term", term);
+  bool is_loop = has_carried_edges(s) && term == TERMS[TERM_RECURRENCE];
+  return json_pack("{s:i, s:s, s:o*}", "stage", (int)(slowest - s->stages.items), "term", term,
+                   "slowest_step", is_loop ? slowest_step_json(s) : NULL);
 }
 
 static void add_timing(Arena *arena, json_t *report, const Section *s) {
@@ -188,6 +209,7 @@ static void add_timing(Arena *arena, json_t *report, const Section *s) {
   SET(report, "pipeline_ii_exact",
       json_string(arena_printf(arena, "%lld/%lld", (long long)s->ii.numerator,
                                (long long)s->ii.denominator)));
+  SET(report, "slowest_stage_ii", ratio_json(s->stage_ii));
   SET(report, "bottleneck", bottleneck_json(s));
   SET(report, "firings", json_integer(s->firings));
   SET(report, "loop",

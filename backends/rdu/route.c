@@ -12,7 +12,7 @@ enum { DIRECTIONS = 4, MOST_ROUNDS = 60, ROUNDS_FOR_SPEED = 16 };
 
 typedef struct {
   int nets;
-  int64_t bytes;
+  int64_t bytes, heaviest; // of all its nets, and of one
   double history;
 } Link;
 
@@ -213,20 +213,24 @@ static int negotiate(Router *r) {
 
 // ---- What the routes mean for timing ----
 
-// A net's busiest link counts against the stage that sends on it.
+// A link's load counts against the stages that send the most on it.
 static void measure_net(Router *r, Net *net) {
   Section *s = r->s;
-  int64_t busiest = 0;
+  int64_t busiest = 0, own = 0;
   r->sites[s->units.items[net->hub].site].depth = 0;
   FOR_EACH (hop, net->path) {
-    busiest = larger(busiest, link_between(r, hop->from, hop->to)->bytes);
+    const Link *link = link_between(r, hop->from, hop->to);
+    busiest = larger(busiest, 2 * hop->bytes > link->heaviest ? link->bytes : hop->bytes);
+    own = larger(own, hop->bytes);
     int nearer = net->is_inward ? hop->to : hop->from, farther = hop->from + hop->to - nearer;
     r->sites[farther].depth = r->sites[nearer].depth + 1;
   }
   int sender = net->is_inward ? net->ends.items[0].unit : net->hub;
   Stage *stage = &s->stages.items[s->units.items[sender].stage];
-  Ratio term = ratio(busiest, (__int128)r->chip->links * vector_bytes(r->chip));
-  if (net->bytes && exceeds(term, stage->terms[TERM_NETWORK])) stage->terms[TERM_NETWORK] = term;
+  int capacity = r->chip->links * vector_bytes(r->chip);
+  Ratio term = ratio(busiest, capacity);
+  stage->sending_cycles = fmax(stage->sending_cycles, (double)own / capacity);
+  if (exceeds(term, stage->terms[TERM_NETWORK])) stage->terms[TERM_NETWORK] = term;
   FOR_EACH (end, net->ends) {
     end->hops = r->sites[s->units.items[end->unit].site].depth;
     int *longest = end->edge >= 0  ? &s->edges.items[end->edge].leg_hops[end->leg]
@@ -240,10 +244,15 @@ static void measure_net(Router *r, Net *net) {
 static void measure(Router *r) {
   Section *s = r->s;
   FOR_EACH (stage, s->stages) {
-    stage->chain_hops = stage->combine_hops = 0;
+    stage->sending_cycles = stage->chain_hops = stage->combine_hops = 0;
     stage->terms[TERM_NETWORK] = whole(0);
   }
   FOR_EACH (edge, s->edges) edge->leg_hops[0] = edge->leg_hops[1] = 0;
+  FOR_EACH (net, s->nets)
+    FOR_EACH (hop, net->path) {
+      Link *link = link_between(r, hop->from, hop->to);
+      link->heaviest = larger(link->heaviest, hop->bytes);
+    }
   FOR_EACH (net, s->nets) measure_net(r, net);
   FOR_EACH (edge, s->edges) edge->hops = edge->leg_hops[0] + edge->leg_hops[1];
   s->is_routed = true;

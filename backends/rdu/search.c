@@ -3,14 +3,15 @@
 // down to a common II does that in a few steps, where one copy at a time would take thousands.
 #include "backends/rdu/section.h"
 
-// A larger tile, or more units, must gain this much to be worth having.
-#define WORTHWHILE 0.995
 enum { SMALLEST_WINDOW = 64 }; // as a fraction of a PMU
 
 typedef struct {
   int64_t firings;
   double target, cycles;
 } Choice;
+
+// A larger tile, or more units, must gain more than the guessed hops could be wrong by.
+static bool is_worthwhile(double cycles, double best) { return cycles < 0.995 * best - 32; }
 
 static double overuse(const Section *s, const Budget *budget) {
   double worst = 0;
@@ -41,7 +42,7 @@ static Choice choose_copies(Section *s, const Budget *budget) {
     // Where stages wait for each other's whole results, being quicker than the II still helps.
     double target = least;
     do {
-      if (s->cycles < best.cycles * WORTHWHILE)
+      if (is_worthwhile(s->cycles, best.cycles))
         best = (Choice){s->firings, target, s->cycles};
       else if (target < least / 2)
         break;
@@ -71,7 +72,7 @@ static Choice choose_tile(Section *s, const Budget *budget) {
     set_firings(s, firings);
     if (fits_at(s, budget, MAX_COUNT)) {
       Choice choice = choose_copies(s, budget);
-      if (choice.cycles < best.cycles * WORTHWHILE) best = choice;
+      if (is_worthwhile(choice.cycles, best.cycles)) best = choice;
     } else if (isinf(best.cycles) && overuse(s, budget) < nearest) {
       nearest = overuse(s, budget);
       best.firings = firings;

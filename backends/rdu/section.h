@@ -56,11 +56,12 @@ typedef LIST(int) Numbers;
 typedef struct {
   const char *name;
   StageKind kind;
-  const Task *task;  // its own; for a load its first reader, and for a store its writer
-  double bytes;      // that a load or a store passes on in a trip
-  double dram_bytes; // in a trip, or if it is `once`, in all
-  bool once;         // it runs before the first trip of the loop, or after the last
-  uint64_t region;   // of a load that more readers may share, or 0
+  const Task *task;   // its own; for a load its first reader, and for a store its writer
+  double bytes;       // that a load or a store passes on in a trip
+  double dram_bytes;  // in a trip, or if it is `once`, in all
+  bool once;          // it runs before the first trip of the loop, or after the last
+  uint64_t region;    // of a load that more readers may share, or 0
+  double setup_bytes; // that it moves before the pipeline starts, or after it ends
   int pinned_copies, inputs;
 
   bool is_systolic, has_combiner; // a combiner is a PCU that joins the copies' partial results
@@ -74,9 +75,10 @@ typedef struct {
   // From its first input: until its first result is out, until its readers can start, and until
   // it has taken in the whole tile.
   int64_t transit, latency, span;
-  int64_t start;
+  int64_t start, path; // the second counts transits and hops alone
   int chain_hops, combine_hops;
-  Numbers units; // copy by copy, then the combiner
+  double sending_cycles; // of a firing, on links that carried nothing else
+  Numbers units;         // copy by copy, then the combiner
 } Stage;
 
 // The buffer of an edge belongs to its reader.

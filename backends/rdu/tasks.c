@@ -5,6 +5,7 @@
 
 #include "backends/rdu/ratio.h"
 #include "ir/algebra.h"
+#include "ir/print.h"
 #include "ir/walk.h"
 #include <limits.h>
 #include <string.h>
@@ -19,6 +20,8 @@ typedef struct {
   Workload *workload;
   Map name_counts; // by the hash of a task's name
   Map reductions;  // the statement's: from a fold's id to the read of its task's result
+  Map hidden;      // the writes of fills that later writes hide altogether
+  double trips;    // of the loops around the statement; 0 if it may not run
   bool failed;
 } Finder;
 
@@ -88,6 +91,12 @@ static double steps_of(Builder *b, const Node *loop) {
 }
 
 // ---- Bodies ----
+
+static bool reads(const Task *task, const Node *tensor) {
+  FOR_EACH (input, task->inputs)
+    if (input->tensor == tensor) return true;
+  return false;
+}
 
 static void visit(Builder *b, Node *node, bool counts);
 
@@ -255,13 +264,28 @@ static Node *take_out_reduction(Builder *b, Node *fold) {
   return read;
 }
 
+// Results start as zeros, but only those that the next write leaves need to be written.
+static void trim_fill(Finder *f, const Task *writer) {
+  const Operand *written = &writer->output;
+  Task *fill = f->workload->tasks.items + f->workload->tasks.count;
+  do {
+    if (fill == f->workload->tasks.items || reads(--fill, written->tensor)) return;
+  } while (fill == writer || fill->output.tensor != written->tensor);
+  if (!fill->is_fill || !fill->covers_output || written->is_indirect || !f->trips) return;
+  double left = fill->output.elements - written->elements * (written->moves ? f->trips : 1);
+  if (left <= 0) map_put(&f->hidden, fill->write->id, fill->write);
+  fill->output.dram_bytes = ceil(fill->output.dram_bytes * fmax(left, 1) / fill->output.elements);
+  fill->points = fill->output.elements = fmax(left, 1);
+}
+
 static void add_write(Finder *f, Node *write, Nodes indices, Loc loc) {
   Node *tensor = write->args[0], *value = write->args[1];
   Nodes subscripts = args_from(write, 3);
   Builder b = start_task(f, tensor->name ? tensor->name : "value", loc);
   FOR_EACH (index, indices) add_loop(&b, *index, write);
   b.task.outer_loops = indices.count;
-  if (!points_of(&b.task, indices.count)) return;
+  b.task.write = write;
+  if (!points_of(&b.task, indices.count) || map_get(&f->hidden, write->id)) return;
   FOR_EACH (index, indices) visit(&b, *index, false);
   if (without_casts(value)->op == OP_FOLD && write->kind == COMBINE_SET)
     add_reduction(&b, without_casts(value));
@@ -276,15 +300,29 @@ static void add_write(Finder *f, Node *write, Nodes indices, Loc loc) {
   }
   b.task.is_fill = !b.task.inputs.count && !value->free_count;
   if (b.task.is_fill) b.task.op = "fill";
-  finish_task(&b, b.stem, tensor, subscripts);
+  finish_task(&b, b.task.is_fill ? arena_printf(f->arena, "%s.fill", b.stem) : b.stem, tensor,
+              subscripts);
+  if (!f->failed && is_int(write->args[2], 1))
+    trim_fill(f, &f->workload->tasks.items[f->workload->tasks.count - 1]);
 }
 
 // ---- Control ----
 
 static void add_statement(Finder *f, Node *node, Region *region);
 
+static void refuse_launch(Finder *f, const Node *require) {
+  const char *text = require->name, *hole;
+  for (int n = 1; n <= 2 && (hole = strstr(text, "{}")); n++)
+    text = arena_printf(f->arena, "%.*s%s%s", (int)(hole - text), text,
+                        describe(f->arena, require->args[n]), hole + 2);
+  diag_error(f->diags, require->loc, "%s", text);
+  diag_note(f->diags, (Loc){0}, "every launch with these sizes fails, so there is nothing to map");
+  f->failed = true;
+}
+
 // A loop that holds nothing but another loop is one loop.
 static void add_region(Finder *f, Node *node, double trips, Region *parent) {
+  double around = f->trips, known = isnan(trips) ? 0 : trips;
   if (isnan(trips)) {
     trips = ASSUMED_TRIPS;
     f->workload->assumptions |= ASSUMES_TRIPS;
@@ -292,7 +330,9 @@ static void add_region(Finder *f, Node *node, double trips, Region *parent) {
   if (trips <= 0) return;
   Region *region = NEW(f->arena, Region, 1);
   *region = (Region){node->loc, ceil(trips), f->workload->tasks.count};
+  f->trips *= known;
   FOR_ARGS (part, node, 0) add_statement(f, *part, region);
+  f->trips = around;
   region->end = f->workload->tasks.count;
   const Region *inner = region->loops.count ? region->loops.items[0] : NULL;
   if (inner && inner->first == region->first && inner->end == region->end) {
@@ -305,6 +345,7 @@ static void add_region(Finder *f, Node *node, double trips, Region *parent) {
 static void add_statement(Finder *f, Node *node, Region *region) {
   if (f->failed) return;
   Node *open = NULL;
+  double around = f->trips;
   switch (node->op) {
   case OP_EACH:
     f->reductions = (Map){.arena = f->arena};
@@ -321,31 +362,25 @@ static void add_statement(Finder *f, Node *node, Region *region) {
     break;
   case OP_WHILE: add_region(f, node, NAN, region); break;
   case OP_IF:
-    if (!is_const(node->args[0])) f->workload->assumptions |= ASSUMES_BOTH_ARMS;
+    if (!is_const(node->args[0])) {
+      f->workload->assumptions |= ASSUMES_BOTH_ARMS;
+      f->trips = 0;
+    }
     if (!is_int(node->args[0], 0)) add_statement(f, node->args[1], region);
     if (!is_int(node->args[0], 1)) add_statement(f, node->args[2], region);
+    f->trips = around;
     break;
   case OP_BLOCK:
     FOR_ARGS (statement, node, 0) add_statement(f, *statement, region);
     break;
   case OP_REQUIRE:
-    if (!is_int(node->args[0], 0) || region != &f->workload->whole || f->workload->assumptions)
-      break;
-    diag_error(f->diags, node->loc, "with these sizes every launch fails here");
-    diag_note(f->diags, (Loc){0}, "'kiln run' with the same -D and --random says why");
-    f->failed = true;
+    if (is_int(node->args[0], 0) && f->trips) refuse_launch(f, node);
     break;
   default: break;
   }
 }
 
 // ---- Lifetimes ----
-
-static bool reads(const Task *task, const Node *tensor) {
-  FOR_EACH (input, task->inputs)
-    if (input->tensor == tensor) return true;
-  return false;
-}
 
 // Whether a trip of the loop reads what an earlier trip left in the tensor.
 static bool is_carried(const Workload *w, const Region *loop, int writer) {
@@ -387,9 +422,13 @@ static bool check_sizes(Arena *arena, const Kernel *kernel, Diags *diags) {
 
 bool find_tasks(Arena *arena, const Kernel *kernel, int burst_bytes, Diags *diags, Workload *out) {
   if (!check_sizes(arena, kernel, diags)) return false;
-  Finder f = {arena, kernel->ir, diags, burst_bytes, out, .name_counts.arena = arena};
-  out->whole = (Region){kernel->loc, 1};
-  add_statement(&f, kernel->body, &out->whole);
+  Finder f = {arena, kernel->ir, diags, burst_bytes, out, .hidden.arena = arena, .trips = 1};
+  // The first round finds the fills that the second leaves out.
+  for (int round = 0; !round || (round == 1 && f.hidden.count); round++) {
+    f.name_counts = (Map){.arena = arena};
+    *out = (Workload){.whole = {kernel->loc, 1}};
+    add_statement(&f, kernel->body, &out->whole);
+  }
   out->whole.end = out->tasks.count;
   for (int n = 0; n < out->tasks.count; n++) find_lifetime(out, n);
   return !f.failed;

@@ -52,8 +52,9 @@ typedef struct {
 typedef struct {
   const char *name, *op;
   Loc loc;
-  LIST(Loop) loops; // outermost first; lanes take the last
-  int outer_loops;  // the others are reduced
+  const Node *write; // NULL for a reduction that was taken out
+  LIST(Loop) loops;  // outermost first; lanes take the last
+  int outer_loops;   // the others are reduced
   double points;
   double serial_steps; // at each point, of loops inside scalar functions; 0 if there are none
   int ops, functions;  // a function is a division, a root, or the like of `exp`

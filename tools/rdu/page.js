@@ -4,14 +4,14 @@
 const report = JSON.parse(document.getElementById("report").textContent);
 const source = document.getElementById("source");
 const TERMS = {
-  simd: ["#2f6fb7", "its lanes issue one vector a cycle, so it needs more copies"],
-  systolic: ["#7a4fb5", "the systolic arrays are busy, so it needs more PCUs"],
-  recurrence: ["#b8437e", "a carried value must come round before the next can start"],
-  banks: ["#c9790b", "its lanes ask one bank for several words"],
+  simd: ["#2f6fb7", "Its lanes issue one vector a cycle, so it needs more copies"],
+  systolic: ["#7a4fb5", "The systolic arrays are busy, so it needs more PCUs"],
+  recurrence: ["#b8437e", "A carried value must come round before the next can start"],
+  banks: ["#c9790b", "Its lanes ask one bank for several words"],
   dram: ["#14866d", "DRAM is saturated, so only fewer bytes would help"],
-  network: ["#6b7280", "a link on its routes is full"],
+  network: ["#6b7280", "A link on its routes is full"],
 };
-const SHALLOW = "a pinned depth runs out of credits";
+const SHALLOW = "A pinned depth runs out of credits";
 const LOADS = [[0.25, "#9aa7b8", "under 25%"], [0.6, "#3f4c5f", "to 60%"], [0.9, "#e8890c", "to 90%"],
   [Infinity, "#d11a1a", "full"]];
 
@@ -36,8 +36,15 @@ function bytes(count) {
   return `${number(+(count / 1024 ** power).toPrecision(3))} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
 }
 
-// Hues a golden angle apart, so that neighbours differ.
-const colour = (row, pale) => `hsl(${(212 + row * 137.5) % 360} ${pale ? "62% 76%" : "58% 48%"})`;
+// Compute stages take these in turn, and a stage's PMUs a paler tint. Loads and stores are grey.
+const PALETTE = ["#2f6fb7", "#e07b1a", "#2e9a5b", "#8e55b8", "#c9a400", "#17a2b0", "#d4579b", "#8a5a3c", "#7f9c1f",
+  "#39428f", "#e5735f", "#17655c"];
+const isTransfer = (stage) => stage.op === "load" || stage.op === "store";
+for (const { stages } of report.sections) {
+  let next = 0;
+  for (const stage of stages) stage.colour = isTransfer(stage) ? "#566070" : PALETTE[next++ % PALETTE.length];
+}
+const pale = (colour) => `#${colour.slice(1).replace(/../g, (hex) => Math.round(140 + 0.45 * parseInt(hex, 16)).toString(16))}`;
 const swatch = (background) => html("span", { class: "swatch", style: `background:${background}` });
 const figure = (section, name) => section.unit_model[name].value;
 const unitsOf = (stage, kind) => stage.units.filter((unit) => unit.kind === kind).length;
@@ -47,15 +54,18 @@ const edgesOf = (section) => [...section.credit_depths, ...section.carried];
 
 function headline(section, position) {
   const { stage: row, term } = section.bottleneck, stage = section.stages[row], { loop } = section;
-  const facts = [`${plural(section.firings, "firing")}${loop ? ` in each of ${plural(loop.trips, "trip")}` +
+  const facts = [`The pipeline fires ${plural(section.firings, "time")}${loop ? ` in each of ${plural(loop.trips, "trip")}` +
     ` of the loop at line ${loop.line}, which stays on the chip` : ""}.`];
+  const step = section.bottleneck.slowest_step;
+  if (step) facts.unshift(`The slowest step on the way is ${step.term} at ${section.stages[step.stage].name}, ` +
+    `${percent(step.cycles / section.pipeline_ii)} of the II.`);
   if (section.runs > 1) facts.push(`It runs ${number(section.runs)} times.`);
   if (section.cut_reason) facts.push(`Cut because ${section.cut_reason}.`);
   if (section.simulation) facts.push(`The simulator reaches II ${number(section.simulation.ii)}.`);
   return [
     html("h2", {}, report.sections.length > 1 ? `Section ${position + 1}. ` : "",
       `Bottleneck: ${term} at ${stage.name}, line ${stage.line}`),
-    html("p", {}, `Here ${TERMS[term]?.[1] ?? SHALLOW}. `, facts.join(" ")),
+    html("p", {}, `${TERMS[term]?.[1] ?? SHALLOW}. `, facts.join(" ")),
   ];
 }
 
@@ -105,20 +115,26 @@ function floorPlan(section) {
   const free = sites.filter((site) => ownerOf(site) === undefined)
     .map(({ letter, x, y }) => shape(letter, x, y, { class: "free" }));
   const units = sites.filter((site) => ownerOf(site) !== undefined).map((site) => {
-    const { letter, x, y } = site, row = ownerOf(site);
-    return shape(letter, x, y, { class: "unit", "data-stage": row, fill: colour(row, letter === "M") },
-      svg("title", {}, `${section.stages[row].name}: ${{ C: "PCU", M: "PMU", A: "AG" }[letter]} (${x}, ${y})`));
+    const { letter, x, y } = site, row = ownerOf(site), { name, colour } = section.stages[row];
+    return shape(letter, x, y, { class: "unit", "data-stage": row, fill: letter === "M" ? pale(colour) : colour },
+      svg("title", {}, `${name}: ${{ C: "PCU", M: "PMU", A: "AG" }[letter]} (${x}, ${y})`));
   });
   const loads = linkLoads(section);
   const links = loads.map(({ hop, nets, load }) => svg("path", {
-    class: "link", d: segment(hop), stroke: LOADS.find(([limit]) => load < limit)[1], "stroke-width": 0.05 + 0.1 * load,
+    class: "link", d: segment(hop), stroke: LOADS.find(([limit]) => load < limit)[1], style: `--width:${0.05 + 0.1 * load}px`,
   }, svg("title", {}, `(${hop[0]}, ${hop[1]}) to (${hop[2]}, ${hop[3]}): ${percent(load)} load, ${plural(nets, "net")}`)));
   const nets = section.routes.map((route) => svg("path", {
     class: "net", "data-touches": [...new Set([route.hub, ...route.ends].map(ownerOf))].join(" "),
     d: route.path.map(segment).join(""),
   }));
   const width = section.layout[0].length, height = section.layout.length;
-  return html("div", {}, html("h3", {}, `Floor plan: ${width - 2} x ${height - 2} mesh`),
+  const toggle = (label, style) => {
+    const input = html("input", { type: "checkbox", name: style });
+    input.addEventListener("change", () => input.closest(".floor").classList.toggle(style, input.checked));
+    return html("label", {}, input, label);
+  };
+  return html("div", {}, html("h3", {}, `Floor plan, ${width - 2} × ${height - 2}`,
+    html("span", { class: "views" }, toggle("Links only", "traffic"), toggle("Enlarge", "enlarged"))),
     svg("svg", { class: "plan", viewBox: `-1.5 -1.5 ${width} ${height}`, role: "img", "aria-label": "Floor plan" },
       free, links, nets, units),
     html("div", { class: "legend" }, html("span", {}, "■ PCU ● PMU ◆ AG"), html("span", {}, "Link load:"),
@@ -130,7 +146,7 @@ function floorPlan(section) {
 function sidePanel(section) {
   return html("div", {}, html("h3", {}, "Stages"),
     html("div", { class: "chips" }, section.stages.map((stage, row) =>
-      html("button", { "data-stage": row }, swatch(colour(row)), stage.name))),
+      html("button", { "data-stage": row }, swatch(stage.colour), stage.name))),
     html("div", { class: "detail", "aria-live": "polite" }), html("div", { class: "listing" }));
 }
 
@@ -194,7 +210,7 @@ function dataflow(section) {
     class: row === section.bottleneck.stage ? "binds" : "", "data-stage": row,
     transform: `translate(${nodes[row].x} ${nodes[row].y - box.height / 2})`,
   }, svg("title", {}, stage.name), svg("rect", { class: "box", width: box.width, height: box.height, rx: 4 }),
-  svg("rect", { x: 3, y: 4, width: 4, height: box.height - 8, fill: colour(row) }),
+  svg("rect", { x: 3, y: 4, width: 4, height: box.height - 8, fill: stage.colour }),
   svg("text", { x: 12, y: 17, "font-weight": 600 }, shorten(stage.name, 13)),
   svg("text", { x: 12, y: 32, class: "small" }, shorten(`${stage.op} ×${stage.copies}`, 16))));
   const full = height + 8 + 5 * returns.length;

@@ -27,9 +27,15 @@ static const char *spell_time(Arena *arena, double seconds) {
 static const char *spell_bottleneck(Arena *arena, const json_t *section) {
   const json_t *bottleneck = json_object_get(section, "bottleneck");
   const json_t *stage = stage_at(section, bottleneck, "stage");
-  return arena_printf(arena, "pipeline II %s, bound by %s at %s (line %.0f)",
+  const json_t *step = json_object_get(bottleneck, "slowest_step");
+  const char *within =
+      !step ? ""
+            : arena_printf(arena, ", in which %s at %s takes %s", text_at(step, "term"),
+                           text_at(stage_at(section, step, "stage"), "name"),
+                           spell_at(arena, step, "cycles"));
+  return arena_printf(arena, "pipeline II %s, bound by %s at %s (line %.0f)%s",
                       spell_at(arena, section, "pipeline_ii"), text_at(bottleneck, "term"),
-                      text_at(stage, "name"), number_at(stage, "line"));
+                      text_at(stage, "name"), number_at(stage, "line"), within);
 }
 
 const char *verdict_of(Arena *arena, const json_t *report) {
@@ -41,8 +47,7 @@ const char *verdict_of(Arena *arena, const json_t *report) {
     number = section_number + 1;
   }
   const char *total =
-      arena_printf(arena, "%s on %s: %.0f cycles, %s, modeled", text_at(report, "program"),
-                   text_at(report, "chip"), number_at(report, "total_cycles"),
+      arena_printf(arena, "%.0f cycles, %s, modeled", number_at(report, "total_cycles"),
                    spell_time(arena, number_at(report, "total_seconds")));
   if (!longest) return arena_printf(arena, "%s; it has no work at these sizes", total);
   if (count == 1) return arena_printf(arena, "%s; %s", total, spell_bottleneck(arena, longest));
@@ -155,6 +160,9 @@ static void write_summary(FILE *out, const json_t *section) {
 static void write_section(Arena *arena, FILE *out, const json_t *section, size_t number) {
   fprintf(out, "\nsection %zu: %s\n", number, spell_bottleneck(arena, section));
   write_summary(out, section);
+  if (number_at(section, "slowest_stage_ii") < number_at(section, "pipeline_ii"))
+    fprintf(out, "  the pinned depths fall short of the stages' II of %s\n",
+            spell_at(arena, section, "slowest_stage_ii"));
   const json_t *simulation = json_object_get(section, "simulation");
   if (simulation)
     fprintf(out, "  simulated II %s, over %.0f firings\n", spell_at(arena, simulation, "ii"),
@@ -196,7 +204,8 @@ static void write_changes(FILE *out, const json_t *baseline) {
 }
 
 void write_text(Arena *arena, FILE *out, const json_t *report) {
-  fprintf(out, "%s\n%s\n", text_at(report, "provenance"), verdict_of(arena, report));
+  fprintf(out, "%s\n%s on %s: %s\n", text_at(report, "provenance"), text_at(report, "program"),
+          text_at(report, "chip"), verdict_of(arena, report));
   if (json_object_get(report, "baseline")) write_changes(out, json_object_get(report, "baseline"));
   FOR_ROWS (section, report, "sections") write_section(arena, out, section, section_number + 1);
   write_assumptions(out, report);
