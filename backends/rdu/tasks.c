@@ -11,6 +11,7 @@
 #include <string.h>
 
 #define MAX_POINTS 0x1p46
+enum { MAX_WRITTEN_OUT = 32 }; // statements
 
 typedef struct {
   Arena *arena;
@@ -342,6 +343,23 @@ static void add_region(Finder *f, Node *node, double trips, Region *parent) {
   if (region->end > region->first) PUSH(f->arena, parent->loops, region);
 }
 
+// A short loop among the statements of another is laid out trip by trip. The outer loop is then
+// one pipeline, which can stay on the chip.
+static bool write_out(Finder *f, Node *loop, Region *region) {
+  if (loop->op != OP_FOR || region == &f->workload->whole || !is_int(loop->args[2], 1))
+    return false;
+  Node *index = loop->args[0], *body = loop->args[1];
+  Node *trips = minus(f->ir, index->args[1], index->args[0]);
+  if (!is_const(trips) || trips->imm > MAX_WRITTEN_OUT ||
+      trips->imm * body->count > MAX_WRITTEN_OUT)
+    return false;
+  FOR_ARGS (statement, body, 0)
+    if ((*statement)->op != OP_EACH && (*statement)->op != OP_REQUIRE) return false;
+  for (int64_t trip = 0; trip < trips->imm; trip++)
+    add_statement(f, replace(f->ir, body, index, plus_imm(f->ir, index->args[0], trip)), region);
+  return true;
+}
+
 static void add_statement(Finder *f, Node *node, Region *region) {
   if (f->failed) return;
   Node *open = NULL;
@@ -371,7 +389,9 @@ static void add_statement(Finder *f, Node *node, Region *region) {
     f->trips = around;
     break;
   case OP_BLOCK:
-    FOR_ARGS (statement, node, 0) add_statement(f, *statement, region);
+    FOR_ARGS (statement, node, 0)
+      if (node->count == 1 || !write_out(f, *statement, region))
+        add_statement(f, *statement, region);
     break;
   case OP_REQUIRE:
     if (is_int(node->args[0], 0) && f->trips) refuse_launch(f, node);

@@ -33,7 +33,7 @@ BREAKS: dict[str, Callable[[Section], object]] = {
     "channels": lambda s: set_figure(s, "link_channels", 0),
     "bytes": lambda s: longest_path(s)[0].__setitem__(4, 10**9),
     "SRAM": lambda s: set_figure(s, "pmu_kib", 1),
-    "FIFO": lambda s: s["credit_depths"][-1].update(depth=17),
+    "FIFO": lambda s: set_figure(s, "fifo_depth", 0),
     "hops": lambda s: s["credit_depths"][0].update(hops=50),
     "depth": lambda s: s["credit_depths"][0].update(depth=0),
     "II": lambda s: s["stages"][0].update(simd=10**6),
