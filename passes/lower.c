@@ -7,13 +7,11 @@
 enum { POOL_WORKSPACE, POOL_PREPARED };
 enum { SCRATCH_ALIGNMENT = 64 };
 
-// An argument, with as much of its range as a mask can tell the passes that follow. No mask is
-// narrower than 16 bits: NVIDIA's Vulkan driver 580 compiled a stage wrongly that had one of 1 bit.
+// An argument, with as much of its range as a mask can tell the passes that follow.
 static Node *parameter(Ir *ir, int slot, Type type, Range range) {
   Node *param = make(ir, (Node){.op = OP_PARAM, .type = type, .imm = slot});
   if (type != T_I64 || range.lo < 0 || range.hi > INT64_MAX / 4) return param;
-  return binary_imm(ir, OP_AND, param,
-                    INT64_MAX >> (__builtin_clzll((uint64_t)range.hi | UINT16_MAX) - 1));
+  return binary_imm(ir, OP_AND, param, INT64_MAX >> (__builtin_clzll((uint64_t)range.hi | 1) - 1));
 }
 
 typedef struct {

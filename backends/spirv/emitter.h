@@ -1,5 +1,5 @@
 // The state of translating one stage into one function, shared by the files that do it: stage.c
-// (values and control flow), arithmetic.c, memory.c, invocation.c, matrices.c and lavapipe.c, over
+// (values and control flow), arithmetic.c, memory.c, invocation.c, matrices.c and drivers.c, over
 // the instructions of emitter.c. A vector is a list of scalars here, since a GPU thread has no
 // vector arithmetic.
 #ifndef KILN_BACKENDS_SPIRV_EMITTER_H
@@ -30,7 +30,7 @@ typedef struct {
   Id push_constants;
 
   int arg_count, shared_bytes;
-  bool has_barrier, has_loop, uses_subgroups;
+  bool has_barrier, has_loop, has_matrices, uses_subgroups;
   bool touched_global; // memory that may be written has perhaps been accessed by this point
 } Emitter;
 
@@ -132,8 +132,10 @@ Id load_axis(Emitter *e, SpvBuiltIn builtin, int axis);
 // If the condition holds, applies an atomic op to a word of the KilnShaderStatus.
 void report_if(Emitter *e, Id condition, SpvOp op, size_t field, uint32_t value);
 
-// ---- lavapipe.c ----
+// ---- drivers.c ----
 
+// Gives the same value of an elementwise node.
+Id hide_wide_bit(Emitter *e, const Node *node, Id value);
 Id emit_float_zero(Emitter *e, Type type);
 Id emit_sign_extension(Emitter *e, Id word);
 Id emit_load_base(Emitter *e, Id address);

@@ -44,7 +44,7 @@ static Value emit_elementwise(Emitter *e, Node *node) {
   for (int lane = 0; lane < lanes; lane++) {
     Id operands[MAX_OPERANDS] = {0};
     for (int i = 0; i < node->count; i++) operands[i] = lane_of(args[i], lane);
-    result.ids[lane] = emit_arithmetic(e, node, operands);
+    result.ids[lane] = hide_wide_bit(e, node, emit_arithmetic(e, node, operands));
   }
   return result;
 }
@@ -227,6 +227,7 @@ static void survey(Emitter *e) {
   Nodes nodes = all_nodes(e->arena, e->routine);
   FOR_EACH (node, nodes) {
     e->has_barrier |= (*node)->op == OP_BARRIER;
+    e->has_matrices |= (*node)->op == OP_INSTRUCTION;
     e->uses_subgroups |=
         (*node)->op == OP_SHUFFLE || (*node)->op == OP_SUBGROUP || (*node)->op == OP_INSTRUCTION;
   }

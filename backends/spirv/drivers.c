@@ -1,6 +1,6 @@
-// Defences against lavapipe, Mesa's software driver, which is silently wrong or crashes in
-// several ways. Most hang on a specialisation constant, so any other driver's compiler removes
-// them.
+// Defences against drivers that are silently wrong or crash. All but one are for lavapipe, Mesa's
+// software driver, and most of those hang on a specialisation constant, so any other driver's
+// compiler removes them.
 #include "backends/spirv/emitter.h"
 #include "runtime/vulkan/shader_abi.h"
 #include <stddef.h>
@@ -20,6 +20,17 @@ static Id on_lavapipe(Module *m) {
 static Id hidden_number(Emitter *e, uint32_t number) {
   Id height = load_axis(e, SpvBuiltInNumWorkgroups, 1);
   return emit(e, SpvOpIAdd, T_U32, WORDS(height, word_constant(e->module, number - 1)));
+}
+
+// NVIDIA's driver 580 turns a 64-bit product with `x & 1` into a choice, and makes that by
+// comparing with a zero whose upper half is undefined. So no driver gets to see that such a value
+// is one bit.
+Id hide_wide_bit(Emitter *e, const Node *node, Id value) {
+  if (!is_integer(node->type) || type_bytes(node->type) != 8 || node->range.lo < 0 ||
+      node->range.hi > 1)
+    return value;
+  Id zero = emit(e, SpvOpUConvert, T_U64, WORDS(hidden_number(e, 0)));
+  return emit(e, SpvOpBitwiseXor, T_U64, WORDS(value, zero));
 }
 
 // Where it can see a zero, lavapipe takes x * 0 and 0 / x for zero and x / 0 for undefined.
