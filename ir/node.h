@@ -102,6 +102,7 @@ typedef enum { ORDER_RELAXED, ORDER_ACQUIRE, ORDER_RELEASE } Order;
 
 typedef enum {
   SPREAD_STEPS,    // as many steps as the range needs
+  SPREAD_MASKED,   // the same, but values past the end are masked, and never clamped
   SPREAD_ONCE,     // one step covers the range
   SPREAD_BALANCED, // in steps, but the whole group takes a range that is very long
   SPREAD_MATRIX,   // a matrix unit takes each step whole

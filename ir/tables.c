@@ -34,7 +34,7 @@ static const char *const COMBINERS[] = {"set", "sum",    "prod",   "max",
 static const char *const SAFETIES[] = {"unchecked", "safe", "guarded", NULL};
 static const char *const ACCESSES[] = {"plain", "readonly", "stream", NULL};
 static const char *const ORDERS[] = {"relaxed", "acquire", "release", NULL};
-static const char *const SPREADS[] = {"steps", "once", "balanced", "matrix", NULL};
+static const char *const SPREADS[] = {"steps", "masked", "once", "balanced", "matrix", NULL};
 static const char *const INSTRUCTIONS[] = {
 #define INSTRUCTION(id, spelling) spelling,
 #include "ir/instructions.def"

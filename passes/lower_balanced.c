@@ -237,7 +237,8 @@ static Node *vote(Lowering *l, Node *ballot, Node *votes, Node *place) {
   Node *zero = index_const(l->ir, 0);
   append(l, (Node){.op = OP_ATOMIC, .kind = COMBINE_MIN, ARGS(ballot, zero, votes, place)});
   append(l, (Node){.op = OP_BARRIER});
-  return append(l, (Node){.op = OP_LOAD, .type = T_U32, ARGS(ballot, zero, bool_const(l->ir, true))});
+  return append(l,
+                (Node){.op = OP_LOAD, .type = T_U32, ARGS(ballot, zero, bool_const(l->ir, true))});
 }
 
 void lower_balanced(Lowering *l, Node *fold) {

@@ -37,8 +37,9 @@ static Node *is_better(Ir *ir, Combiner combiner, Node *a, Node *b) {
 
 // The place -1, which stands for none, is the last when taken as unsigned.
 static Tuple merge_best(Ir *ir, const Reduction *r, Tuple a, Tuple b) {
+  Type type = unsigned_type(type_bytes(a.parts[1]->type));
   Node *is_earlier =
-      binary(ir, OP_LT, convert(ir, T_U64, b.parts[1]), convert(ir, T_U64, a.parts[1]));
+      binary(ir, OP_LT, convert(ir, type, b.parts[1]), convert(ir, type, a.parts[1]));
   Node *ties =
       binary(ir, OP_AND, unary(ir, OP_NOT, is_better(ir, r->combiner, a.parts[0], b.parts[0])),
              is_earlier);
@@ -94,6 +95,7 @@ static void accumulate(Lowering *l, Folding *f, Tuple into) {
     next = lower_value(l, f->operand);
     counts = binary(ir, OP_AND, counts, is_better(ir, combiner, next, old));
     Node *place = minus(ir, lower_value(l, index), lower_value(l, lo_of(index)));
+    place = convert(ir, into.parts[1]->type, place);
     set(l, into.parts[1], choose(ir, counts, place, get(l, into.parts[1])));
   }
   set(l, into.parts[0], choose(ir, counts, next, old));
@@ -183,8 +185,8 @@ static void run_level(Lowering *l, Folding *f) {
                        : args_from(level, 1);
   bool is_last = f->level == f->levels.count - 1;
   // Most steps of a range that data decides are its last, so they are all masked.
-  bool is_masked =
-      layout_of(l->ir, level->args[0]).spread == SPREAD_ONCE || hi_of(level->args[0])->uses;
+  Spread spread = layout_of(l->ir, level->args[0]).spread;
+  bool is_masked = spread == SPREAD_ONCE || spread == SPREAD_MASKED || hi_of(level->args[0])->uses;
   run_loop(l, (Loop){level->args[0], contents, is_last && !is_masked, f->is_scalar, false,
                      fold_step, f->level == f->blocked_level ? end_block : NULL, f});
 }
@@ -222,13 +224,14 @@ static Folding start_folding(Lowering *l, Node *root, Reduction reduction) {
   if (root->op == OP_FOLD && l->threads == 1 && f.points.count * last.copies <= ENOUGH_CHAINS &&
       !reduction.merge)
     f.ways = last.copies;
+  Type place = length_of(ir, root->args[0])->range.hi <= INT32_MAX ? T_I32 : T_I64;
   f.accumulators = NEW(l->arena, Tuple, f.points.count * f.ways);
   for (int a = 0; a < f.points.count * f.ways; a++) {
     Node **parts = f.accumulators[a].parts;
     parts[0] = new_variable(l, identity_of(ir, reduction.combiner, f.operand->type), f.lanes);
     for (int n = 1; n < reduction.width; n++)
       parts[n] = new_variable(
-          l, root->op == OP_FOLD ? index_const(ir, -1) : int_const(ir, f.operand->type, 0),
+          l, root->op == OP_FOLD ? int_const(ir, place, -1) : int_const(ir, f.operand->type, 0),
           f.lanes);
   }
   f.blocked_level = find_blocked_level(l, &f);
@@ -269,6 +272,7 @@ void lower_fold(Lowering *l, Node *node) {
   for (int p = 0; visit_point(l, &f.points, p); p++) {
     Node *value = results[p].parts[finds_place], *index = node->args[0];
     if (finds_place) {
+      value = convert(ir, T_I64, value);
       // If nothing beat the identity, the first is as good as any.
       Node *place = plus(ir, greater(ir, value, index_const(ir, 0)), lower_value(l, lo_of(index)));
       value = choose(ir, lower_value(l, is_nonempty(ir, index)), place, index_const(ir, -1));

@@ -167,11 +167,20 @@ static Node *load(Lowering *l, Place p) {
   return value;
 }
 
+// Whether it reads a float of a group's shared memory that is there whatever the masks say.
+static bool stays_in_shared(Lowering *l, Node *read) {
+  Node *tensor = tensor_of(read);
+  if (l->threads == 1 || tensor->kind != ROLE_LOCAL || !is_float(tensor->type)) return false;
+  Range offsets = element_offset(l, read)->range;
+  return offsets.lo >= 0 && offsets.hi < elements_of(l->ir, tensor)->range.lo;
+}
+
 Node *lower_read(Lowering *l, Node *read) {
   Node *tensor = tensor_of(read), *mask = bool_const(l->ir, true);
   if (tensor->kind == ROLE_HOST) return address_of(l, tensor);
   if (!l->host)
     return append(l, (Node){.op = OP_FETCH, .type = read->type, ARGS(address_of(l, tensor))});
+  if (stays_in_shared(l, read)) return load(l, locate(l, read, mask));
   if (read->kind != SAFE) mask = mask_at(l, l->frame);
   for (int i = 0; read->kind == SAFE && i < read->free_count; i++) {
     Frame *frame = frame_of(l, read->free[i]);

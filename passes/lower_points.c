@@ -126,6 +126,8 @@ Node *at_least_zero(Lowering *l, Node *slack) {
   Linear form;
   int lanes = slack->lanes;
   if (is_known(l, slack)) return bool_const(ir, true);
+  if (lanes == 1 && l->threads > 1 && slack->range.lo >= INT32_MIN && slack->range.hi <= INT32_MAX)
+    return binary(ir, OP_LE, int_const(ir, T_I32, 0), convert(ir, T_I32, slack));
   if (lanes == 1 || !evenly_spaced(ir, slack, &form) ||
       form.coefficient->imm * form.coefficient->imm != 1)
     return binary(ir, OP_LE, index_const(ir, 0), slack);

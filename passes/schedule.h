@@ -47,13 +47,14 @@ typedef struct {
   Phrases moves;
 } Group;
 
+typedef enum { RULE_MATRICES = 1 << 0, RULE_SLICES = 1 << 1 } Rule;
+
 typedef struct {
   Compilation *c;
   Ir *ir;
   const Target *target;
-  bool is_fallback;     // a version for unusual sizes, where small code matters more than speed
-  bool is_thin;         // a version for contractions too thin to tile
-  bool avoids_matrices; // a version for sizes that the matrix unit cannot take
+  bool is_fallback;  // a version for unusual sizes, where small code matters more than speed
+  unsigned excluded; // the Rules that this version's sizes do not suit
   Nodes prepare;
 } Scheduler;
 
@@ -140,6 +141,9 @@ Nodes schedule_apart(Scheduler *s, Nodes statements);
 // tile_for_cpu.c and tile_for_gpu.c
 Nodes tile_for_cpu(Scheduler *s, Group *g);
 Nodes tile_for_gpu(Scheduler *s, Group *g);
+Nodes tile_without(Scheduler *s, Group *g, Rule rule);
+// The logarithm of the threads that cover `length`, `each` apiece, if `room` allows that many.
+Node *shift_for(Scheduler *s, Node *length, int each, Node *room);
 // Whether the accesses' tensors, and each of their rows, start at a whole vector.
 Node *are_aligned(const Scheduler *s, Nodes accesses, int lanes);
 // The statement, with its writes made only where the condition holds.
@@ -153,5 +157,9 @@ Nodes tile_matrices(Scheduler *s, Group *g);
 // A stage for a GPU that takes the operands through shared memory; empty if there is none.
 Nodes tile_contraction(Scheduler *s, Group *g);
 bool runs_along(Ir *ir, Node *operand, Node *index);
+
+// tile_scatter.c
+// For a statement with an `imm`.
+Nodes tile_scatter(Scheduler *s, Group *g);
 
 #endif

@@ -3,25 +3,25 @@
 // memory, doing on the way whatever arithmetic they hold.
 #include "passes/schedule.h"
 
-// 16 x 16 threads with 8 x 4 sums each make 12 loads from shared memory for 32 multiplications.
-enum {
-  SIDE_SHIFT = 4,
-  ROW_COPIES = 8,
-  COLUMN_LANES = 4,
-  SLICE = 16,
-  SLICE_UNROLL = 4,
-  PADDING = 4
-};
+// A tile's sums are not blocked, and a fold over its rows counts them in 32 bits.
+enum { MAX_TERMS = 1 << 16, MAX_FOLDED_ROWS = 1 << 30, MIN_SIDE = 8 };
+// The elements in a load from shared memory, and the words that its banks hold side by side.
+enum { LANES = 4, BANKS = 32 };
 
-// A tile's sums are not blocked.
-enum { MAX_TERMS = 1 << 16 };
+typedef struct {
+  int row_shift;                 // the logarithm of the threads along the rows
+  int row_copies, column_copies; // a thread has that many rows, and that many vectors of columns
+  int slice, unroll;
+  int lanes; // that each load of an operand takes
+} Shape;
 
 typedef struct {
   Scheduler *s;
+  Shape shape;
   Node *level; // the index of the chain that is sliced
   Node *start; // of the slice
   Node *step;  // within it
-  Nodes copies;
+  Nodes loads, stores;
 } Slicer;
 
 // Whether memory runs along the index in some read of the operand.
@@ -37,26 +37,38 @@ static Node *spread_loop(Ir *ir, Node *index, Node *body) {
               (Node){.op = OP_FOR, ARGS(index, block(ir, one_node(ir, body)), index_const(ir, 1))});
 }
 
+// Indices that cover a block of an operand in one step, with neighbouring threads along the first.
+static void spread_block(Slicer *sl, Node *const like[2], const int extents[2], Node *indices[2]) {
+  Ir *ir = sl->s->ir;
+  int group = sl->s->target->group_threads, used = 1;
+  for (int n = 0; n < 2; n++) {
+    int lanes = n ? 1 : sl->shape.lanes, vectors = extents[n] / lanes;
+    int threads = n || vectors > group ? group / used : vectors;
+    Layout layout = thread_layout(ir, group, index_const(ir, __builtin_ctz((unsigned)threads)),
+                                  index_const(ir, __builtin_ctz((unsigned)used)),
+                                  (vectors + threads - 1) / threads, lanes);
+    layout.spread = SPREAD_ONCE;
+    indices[n] = laid_out(ir, like[n], index_const(ir, 0), index_const(ir, extents[n]), layout);
+    used *= threads;
+  }
+}
+
+// Neighbouring threads whose runs of rows lie a whole line of banks apart would wait for each
+// other, so a gap follows each line. Gives the gaps before that place in a tile.
+static Node *gaps_before(Ir *ir, Node *place, Layout layout) {
+  if (!is_int(layout.spacing, 1) || layout.lanes > 1) return index_const(ir, 0);
+  return times_imm(ir, floor_div(ir, place, index_const(ir, BANKS)), LANES);
+}
+
 // Stages the operand's slice for a tile of `side`, and gives it as read from there. What lies past
 // an end is zero.
-static Node *stage_operand(Slicer *sl, Node *operand, Node *side, int tile) {
-
+static Node *stage_operand(Slicer *sl, Node *operand, Node *side, Layout layout) {
   Ir *ir = sl->s->ir;
-  int threads = sl->s->target->group_threads;
-  Node *zero = index_const(ir, 0), *size = index_const(ir, tile),
-       *place = minus(ir, side, lo_of(side));
+  Node *size = layout.step, *place = minus(ir, side, lo_of(side)), *indices[2];
+  int tile = (int)size->imm, slice = sl->shape.slice;
   bool along_fold = runs_along(ir, operand, sl->level);
-  int extents[2] = {along_fold ? SLICE : tile, along_fold ? tile : SLICE},
-      across = threads / extents[0];
-  Node *fast_shift = index_const(ir, __builtin_ctz((unsigned)extents[0])), *indices[2];
-  for (int n = 0; n < 2; n++) {
-    Layout layout = n ? thread_layout(ir, threads, index_const(ir, __builtin_ctz((unsigned)across)),
-                                      fast_shift, extents[1] / across, 1)
-                      : thread_layout(ir, threads, fast_shift, zero, 1, 1);
-    layout.spread = SPREAD_ONCE;
-    indices[n] =
-        laid_out(ir, n == along_fold ? side : sl->level, zero, index_const(ir, extents[n]), layout);
-  }
+  spread_block(sl, along_fold ? (Node *[]){sl->level, side} : (Node *[]){side, sl->level},
+               along_fold ? (int[]){slice, tile} : (int[]){tile, slice}, indices);
   Node *own_step = indices[!along_fold], *own_place = indices[along_fold];
   Node *from[] = {side, sl->level};
   Node *to[] = {
@@ -65,35 +77,48 @@ static Node *stage_operand(Slicer *sl, Node *operand, Node *side, int tile) {
   Node *inside = binary(ir, OP_AND, binary(ir, OP_LT, to[0], hi_of(side)),
                         binary(ir, OP_LT, to[1], hi_of(sl->level)));
   Node *value = substitute(ir, guard_reads(ir, operand, (Nodes){from, 2, 2}), 2, from, to);
-  Nodes shape = {(Node *[]){index_const(ir, SLICE), index_const(ir, tile + PADDING)}, 2, 2};
+  Node *pitch =
+      plus_imm(ir, plus(ir, size, gaps_before(ir, plus_imm(ir, size, -1), layout)), LANES);
+  Nodes shape = {(Node *[]){index_const(ir, slice), pitch}, 2, 2};
   Node *shared = new_tensor(ir, "slice", operand->type, ROLE_LOCAL, shape, (Loc){0});
-  Node *write = new_write(ir, shared, choose(ir, inside, value, int_const(ir, operand->type, 0)),
-                          (Nodes){(Node *[]){own_step, own_place}, 2, 2}, (Loc){0});
-  PUSH(&ir->arena, sl->copies, spread_loop(ir, indices[1], spread_loop(ir, indices[0], write)));
-  return read_tensor(ir, shared,
-                     (Node *[]){sl->step, canonical(ir, binary(ir, OP_MOD, place, size))}, SAFE);
+  Node *stored_at = plus(ir, own_place, gaps_before(ir, own_place, layout));
+  value = choose(ir, inside, value, int_const(ir, operand->type, 0));
+  Node *keep = make(ir, (Node){.op = OP_KEEP, ARGS(value)});
+  Node *write =
+      new_write(ir, shared, value, (Nodes){(Node *[]){own_step, stored_at}, 2, 2}, (Loc){0});
+  PUSH(&ir->arena, sl->loads, spread_loop(ir, indices[1], spread_loop(ir, indices[0], keep)));
+  PUSH(&ir->arena, sl->stores, spread_loop(ir, indices[1], spread_loop(ir, indices[0], write)));
+  Node *read_at = plus(ir, binary(ir, OP_MOD, place, size), gaps_before(ir, layout.offset, layout));
+  return read_tensor(ir, shared, (Node *[]){sl->step, read_at}, SAFE);
 }
 
-static Node *slice_fold(Scheduler *s, const Contraction *c, int rows, int columns) {
+static Node *sliced_index(Ir *ir, const Contraction *c) {
+  Node *level = c->site.chain.items[0];
+  FOR_EACH (index, c->site.chain)
+    if (guess_length(ir, *index) > guess_length(ir, level)) level = *index;
+  return level;
+}
+
+static Node *slice_fold(Scheduler *s, const Contraction *c, Shape shape, Layout rows,
+                        Layout columns) {
   Ir *ir = s->ir;
   Nodes chain = c->site.chain;
-  Node *level = chain.items[0], *zero = index_const(ir, 0),
-       *barrier = make(ir, (Node){.op = OP_BARRIER});
-  FOR_EACH (index, chain)
-    if (guess_length(ir, *index) > guess_length(ir, level)) level = *index;
-  Node *slice =
-      new_index(ir, "slice", zero, ceil_div(ir, length_of(ir, level), index_const(ir, SLICE)));
-  Slicer sl = {
-      s, level, plus(ir, lo_of(level), times_imm(ir, slice, SLICE)),
-      laid_out(ir, level, zero, index_const(ir, SLICE), register_layout(ir, SLICE_UNROLL, 1)),
-      one_node(ir, barrier)};
+  Node *level = sliced_index(ir, c), *zero = index_const(ir, 0),
+       *size = index_const(ir, shape.slice);
+  Node *slice = new_index(ir, "slice", zero, ceil_div(ir, length_of(ir, level), size));
+  Layout steps = register_layout(ir, shape.unroll, 1);
+  steps.spread = SPREAD_MASKED;
+  Slicer sl = {s, shape, level, plus(ir, lo_of(level), times(ir, slice, size)),
+               laid_out(ir, level, zero, size, steps)};
   Node *a = stage_operand(&sl, c->row_operand, c->row, rows);
   Node *b = stage_operand(&sl, c->column_operand, c->column, columns);
-  PUSH(&ir->arena, sl.copies, make(ir, (Node){.op = OP_BARRIER}));
+  // All loads are under way while the group waits for the last slice to be done with.
+  PUSH(&ir->arena, sl.loads, make(ir, (Node){.op = OP_BARRIER}));
+  PUSH(&ir->arena, sl.stores, make(ir, (Node){.op = OP_BARRIER}));
+  Node *copies = block(ir, joined(ir, sl.loads, sl.stores));
   Node *inner = fold(ir, COMBINE_SUM, sl.step, binary(ir, OP_MUL, a, b));
-  Node *sum = fold(
-      ir, COMBINE_SUM, slice,
-      make(ir, (Node){.op = OP_AFTER, .type = inner->type, ARGS(block(ir, sl.copies), inner)}));
+  Node *sum = fold(ir, COMBINE_SUM, slice,
+                   make(ir, (Node){.op = OP_AFTER, .type = inner->type, ARGS(copies, inner)}));
   for (int n = chain.count - 1; n >= 0; n--)
     if (chain.items[n] != level) sum = fold(ir, COMBINE_SUM, chain.items[n], sum);
   return sum;
@@ -121,27 +146,53 @@ static bool find_sliceable(Scheduler *s, const Group *g, Contraction *c) {
   return !(c->site.is_conditional && c->site.node->uses & USES_GUARD);
 }
 
-static Nodes tile_through_shared(Scheduler *s, Group *g) {
+// Tuned on an H100. A fold over the rows ends in shuffles, so it has few threads with many rows
+// each.
+static Shape choose_shape(Scheduler *s, Node *each, const Contraction *c, bool row_is_fold,
+                          int lanes) {
+  int bytes = type_bytes(c->site.node->type);
+  Shape plain = {4 - row_is_fold, 8, 1, .slice = 16, .unroll = 4, .lanes = lanes}, shape = plain;
+  if (lanes == 1 || bytes > 4) return plain;
+  bool is_long = row_is_fold && guess_length(s->ir, c->row) > BANKS;
+  shape.row_shift = knob(s->c, "row-shift", each, row_is_fold ? 2 : 4, ONE_OF(2, 3, 4));
+  shape.row_copies = knob(s->c, "tile-rows", each, is_long ? 16 : 8, ONE_OF(4, 8, 16));
+  shape.column_copies = knob(s->c, "tile-vectors", each, 1, ONE_OF(2));
+  shape.slice = knob(s->c, "slice", each, 16, ONE_OF(8, 32));
+  shape.unroll = knob(s->c, "slice-unroll", each, 4, ONE_OF(2, 8));
+  int64_t rows = shape.row_copies << shape.row_shift,
+          columns =
+              (int64_t)(s->target->group_threads >> shape.row_shift) * shape.column_copies * LANES;
+  // Twice the rows covers their gaps, and what a fold over them exchanges.
+  return (2 * rows + columns + BANKS) * shape.slice * bytes <= s->target->near_bytes ? shape
+                                                                                     : plain;
+}
+
+static Nodes tile_through_shared(Scheduler *s, Group *g, int lanes) {
   Ir *ir = s->ir;
   Contraction c;
   Member *m = root_of(g);
   find_sliceable(s, g, &c);
   g->fused = g->fused.count ? g->fused : one_node(ir, m->each);
   bool row_is_fold = position_in(g->axes, c.row) < 0;
-  // A fold over the rows ends in shuffles, so its threads are neighbours, and fewer.
-  Node *down = index_const(ir, SIDE_SHIFT - row_is_fold),
-       *across = index_const(ir, SIDE_SHIFT + row_is_fold), *zero = index_const(ir, 0);
-  Layout rows =
-      in_runs(ir, thread_layout(ir, g->threads, down, row_is_fold ? zero : across, ROW_COPIES, 1));
+  Shape shape = choose_shape(s, m->each, &c, row_is_fold, lanes);
+  Node *down = index_const(ir, shape.row_shift), *zero = index_const(ir, 0),
+       *across = index_const(ir, __builtin_ctz((unsigned)g->threads) - shape.row_shift);
+  Layout rows = in_runs(
+      ir, thread_layout(ir, g->threads, down, row_is_fold ? zero : across, shape.row_copies, 1));
   Layout columns =
-      thread_layout(ir, g->threads, across, row_is_fold ? down : zero, 1, COLUMN_LANES);
-  rows.spread = row_is_fold ? SPREAD_STEPS : SPREAD_ONCE;
+      thread_layout(ir, g->threads, across, row_is_fold ? down : zero, shape.column_copies, LANES);
+  rows.spread = row_is_fold ? SPREAD_MASKED : SPREAD_ONCE;
   columns.spread = SPREAD_ONCE;
+  m->each = replace(ir, m->each, c.site.node, slice_fold(s, &c, shape, rows, columns));
+  if (row_is_fold) {
+    Node *lo = lo_of(c.row), *hi = lesser(ir, hi_of(c.row), plus_imm(ir, lo, MAX_FOLDED_ROWS));
+    Node *row = new_index(ir, c.row->name, lo, hi);
+    m->each =
+        only_when(ir, replace(ir, m->each, c.row, row), binary_imm(ir, OP_EQ, rows.offset, 0));
+    c.row = row;
+  }
   choose_layout(ir, m, c.row, rows);
   choose_layout(ir, m, c.column, columns);
-  m->each = replace(ir, m->each, c.site.node,
-                    slice_fold(s, &c, (int)rows.step->imm, (int)columns.step->imm));
-  if (row_is_fold) m->each = only_when(ir, m->each, binary_imm(ir, OP_EQ, rows.offset, 0));
   g->tiles = NEW(&ir->arena, Node *, g->axes.count);
   for (int a = 0; a < g->axes.count; a++)
     g->tiles[a] = g->axes.items[a] == c.row      ? rows.step
@@ -151,12 +202,34 @@ static Nodes tile_through_shared(Scheduler *s, Group *g) {
   return one_node(ir, build_stage(s, g));
 }
 
-static Nodes tile_thin(Scheduler *s, Group *g) {
-  bool was_thin = s->is_thin;
-  s->is_thin = true;
-  Nodes stages = tile_for_gpu(s, g);
-  s->is_thin = was_thin;
-  return stages;
+static Nodes tile_by_vectors(Scheduler *s, Group *g) { return tile_through_shared(s, g, LANES); }
+static Nodes tile_by_elements(Scheduler *s, Group *g) { return tile_through_shared(s, g, 1); }
+static Nodes tile_thin(Scheduler *s, Group *g) { return tile_without(s, g, RULE_SLICES); }
+
+// Adds the operand's reads that its copies would make by vectors. Returns whether they all can be.
+static bool add_vector_reads(Ir *ir, Node *operand, Node *side, Node *level, Nodes *found) {
+  Node *fast = runs_along(ir, operand, level) ? level : side;
+  Nodes reads = nodes_with_op(&ir->arena, operand, OP_READ);
+  FOR_EACH (read, reads) {
+    if (!depends_on(*read, fast)) continue;
+    if ((*read)->args[(*read)->count - 1] != fast || !is_int(lo_of(fast), 0)) return false;
+    PUSH(&ir->arena, *found, *read);
+  }
+  return true;
+}
+
+static Nodes tile_thick(Scheduler *s, Group *g) {
+  Ir *ir = s->ir;
+  Contraction c;
+  find_sliceable(s, g, &c);
+  Node *level = sliced_index(ir, &c);
+  Nodes reads = {0};
+  // Beside a matrix unit, this version is for the rows that are not aligned.
+  bool can_widen = !(s->excluded & RULE_MATRICES) &&
+                   add_vector_reads(ir, c.row_operand, c.row, level, &reads) &&
+                   add_vector_reads(ir, c.column_operand, c.column, level, &reads);
+  return branch_on_sizes(s, g, can_widen ? are_aligned(s, reads, LANES) : bool_const(ir, false),
+                         "rows are aligned", tile_by_vectors, tile_by_elements);
 }
 
 static Node *weight_of_chain(Ir *ir, Nodes chain) {
@@ -170,14 +243,17 @@ static Node *weight_of_chain(Ir *ir, Nodes chain) {
 Nodes tile_contraction(Scheduler *s, Group *g) {
   Ir *ir = s->ir;
   Contraction c;
-  if (s->is_thin || !find_sliceable(s, g, &c)) return (Nodes){0};
-  Node *is_thin =
-      binary_imm(ir, OP_LT, lesser(ir, length_of(ir, c.row), length_of(ir, c.column)), 8);
+  if (s->excluded & RULE_SLICES || !find_sliceable(s, g, &c)) return (Nodes){0};
+  Node *rows = length_of(ir, c.row);
+  Node *is_thin = binary_imm(ir, OP_LT, lesser(ir, rows, length_of(ir, c.column)), MIN_SIDE);
   is_thin =
       binary(ir, OP_OR, is_thin,
              binary(ir, OP_LT, index_const(ir, MAX_TERMS), weight_of_chain(ir, c.site.chain)));
-  return branch_on_rare_sizes(
-      s, g, is_thin,
-      arena_printf(&ir->arena, "the product has a side under 8, or over %d terms", MAX_TERMS),
-      tile_thin, tile_through_shared);
+  if (position_in(g->axes, c.row) < 0)
+    is_thin = binary(ir, OP_OR, is_thin, binary(ir, OP_LT, index_const(ir, MAX_FOLDED_ROWS), rows));
+  return branch_on_rare_sizes(s, g, is_thin,
+                              arena_printf(&ir->arena,
+                                           "the product has a side under %d, or over %d terms",
+                                           MIN_SIDE, MAX_TERMS),
+                              tile_thin, tile_thick);
 }

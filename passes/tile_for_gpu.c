@@ -38,8 +38,7 @@ static Scheduler *with_threads(Scheduler *s, Group *g) {
   return own;
 }
 
-// The logarithm of the threads that cover `length`, `each` apiece, if `room` allows that many.
-static Node *shift_for(Scheduler *s, Node *length, int each, Node *room) {
+Node *shift_for(Scheduler *s, Node *length, int each, Node *room) {
   Ir *ir = s->ir;
   Node *shift = index_const(ir, 0);
   for (int bit = 0; bit < group_shift(s); bit++)
@@ -298,6 +297,7 @@ static Nodes tile_rows(Scheduler *s, Group *g) {
 static Nodes tile_alone(Scheduler *s, Group *g) {
   Ir *ir = s->ir;
   Node *each = root_of(g)->each;
+  if (each->imm) return tile_scatter(s, g);
   Nodes stages = s->is_fallback || s->c->is_resident ? (Nodes){0} : tile_contraction(s, g);
   if (stages.count) return stages;
   g->laned = choose_lanes(ir, g, each, WARP);
@@ -456,4 +456,12 @@ Nodes tile_for_gpu(Scheduler *s, Group *g) {
   statements = merge_softmax_in(s->c, statements);
   report_apart(s, statements);
   return schedule_apart(s, statements);
+}
+
+Nodes tile_without(Scheduler *s, Group *g, Rule rule) {
+  unsigned excluded = s->excluded;
+  s->excluded |= rule;
+  Nodes stages = tile_for_gpu(s, g);
+  s->excluded = excluded;
+  return stages;
 }
