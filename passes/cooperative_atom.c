@@ -3,16 +3,15 @@
 // Vulkan does not say which thread holds which element. So sums stay in matrices, and cross to and
 // from the cells of passes/matrix.h in *blocks*, through a patch of shared memory that each warp
 // has. A block is 16 rows, and one matrix wide for each of the warp's subgroups. Where a subgroup
-// is a whole warp, the stage first sends a block of distinct numbers that way. If every thread gets
-// its own back in order, elements and cells are the same thing, and the patch is not used again.
+// is a whole warp, attention first sends a block of distinct numbers that way. If every thread gets
+// its own back, row by row, its elements are its cells, and it takes a shortcut past the patch.
 #include "passes/matrix.h"
 
 enum { BLOCK_ROWS = 16, WARP_CELLS = 8 };
 
 typedef struct Cooperation {
   Node *patches;
-  Node *is_direct[MATRIX_USE_COUNT]; // whether elements are cells
-  Nodes queries;                     // matrices, by row and then by depth
+  Nodes queries; // matrices, by row and then by depth
 } Cooperation;
 
 static int side_of(const Matrices *m) { return m->plan->side; }
@@ -53,11 +52,6 @@ static Node *in_all_threads(Matrices *m, Node *condition) {
   Node *all = plain_variable(m, T_BOOL);
   run(m, INSTRUCTION_SUBGROUP_ALL, NODES(all, condition));
   return get(m->l, all);
-}
-
-static void close_either(Matrices *m, Node *condition, Node *then) {
-  Node *otherwise = close_scope(m->l);
-  append(m->l, (Node){.op = OP_IF, ARGS(condition, then, otherwise)});
 }
 
 // ---- Blocks, through a warp's patch ----
@@ -143,10 +137,12 @@ static void receive_cells(Matrices *m, Node *const *cells, Node *const *matrices
 
 // ---- Blocks, where elements are cells ----
 
+// Elements go along the rows, and cells down the columns of pairs.
+static int cell_of_element(int n) { return cell_at(16, n / 4, n / 2 % 2, n % 2); }
+
 static Node *probe(Matrices *m, MatrixUse use) {
   Ir *ir = m->ir;
   Lowering *l = m->l;
-  if (subgroups_of(m) > 1) return NULL;
   Node *matrix = new_matrix(m, use), *numbers[WARP_CELLS], *length = plain_variable(m, T_U32);
   Nodes args = one_node(ir, matrix);
   for (int n = 0; n < WARP_CELLS; n++) { // below 256, and so exact as a bf16
@@ -162,36 +158,37 @@ static Node *probe(Matrices *m, MatrixUse use) {
   run(m, INSTRUCTION_MATRIX_SPLIT, args);
   for (int n = 0; n < WARP_CELLS; n++) {
     Node *element = convert(ir, T_F32, get(l, args.items[1 + n]));
-    same = binary(ir, OP_AND, same, binary(ir, OP_EQ, element, numbers[n]));
+    same = binary(ir, OP_AND, same, binary(ir, OP_EQ, element, numbers[cell_of_element(n)]));
   }
   set(l, result, in_all_threads(m, same));
   close_branch(l, fits);
   return get(l, result);
 }
 
+static Node *elements_are_cells(Matrices *m) {
+  Node *of_sums = probe(m, MATRIX_SUMS);
+  return binary(m->ir, OP_AND, of_sums, probe(m, MATRIX_LEFT));
+}
+
 static void cross_directly(Matrices *m, Node *const *cells, Node *matrix, bool to_matrix) {
   Nodes args = one_node(m->ir, matrix);
-  for (int n = 0; n < WARP_CELLS; n++)
-    PUSH(m->l->arena, args, to_matrix ? convert(m->ir, matrix->type, cells[n]) : cells[n]);
+  for (int n = 0; n < WARP_CELLS; n++) {
+    Node *cell = cells[cell_of_element(n)];
+    PUSH(m->l->arena, args, to_matrix ? convert(m->ir, matrix->type, cell) : cell);
+  }
   run(m, to_matrix ? INSTRUCTION_MATRIX_FILL : INSTRUCTION_MATRIX_SPLIT, args);
 }
 
 // Makes matrices of f32 values, or sets f32 variables from matrices. Both go block by block.
 static void cross(Matrices *m, Nodes cells, Nodes matrices, bool to_matrices) {
-  MatrixUse use = matrices.items[0]->imm;
-  Node *is_direct = m->own->is_direct[use], *direct = NULL;
-  int each = matrices_in_block(m, use), block_cells = block_columns(m) / 2;
-  if (is_direct) {
-    open_scope(m->l);
-    for (int n = 0; n < matrices.count; n++)
-      cross_directly(m, cells.items + n * WARP_CELLS, matrices.items[n], to_matrices);
-    direct = close_scope(m->l);
-    open_scope(m->l);
+  int each = matrices_in_block(m, matrices.items[0]->imm), block_cells = block_columns(m) / 2;
+  for (int n = 0; n < matrices.count / each; n++) {
+    Node **block = cells.items + n * block_cells;
+    if (m->takes_shortcut)
+      cross_directly(m, block, matrices.items[n], to_matrices);
+    else
+      (to_matrices ? send_cells : receive_cells)(m, block, matrices.items + n * each);
   }
-  for (int n = 0; n < matrices.count / each; n++)
-    (to_matrices ? send_cells : receive_cells)(m, cells.items + n * block_cells,
-                                               matrices.items + n * each);
-  if (is_direct) close_either(m, is_direct, direct);
 }
 
 // ---- The atom ----
@@ -246,8 +243,6 @@ static void open_cooperation(Matrices *m) {
   m->own = NEW(m->l->arena, Cooperation, 1);
   m->own->patches =
       make(ir, (Node){.op = OP_SHARED, .type = T_U32, .imm = patches / 4, .name = "patches"});
-  m->own->is_direct[MATRIX_SUMS] = probe(m, MATRIX_SUMS);
-  if (passing) m->own->is_direct[MATRIX_LEFT] = probe(m, MATRIX_LEFT);
 }
 
 static void hold_queries(Matrices *m, const Ring *ring) {
@@ -299,39 +294,41 @@ static void multiply_matrices(Matrices *m, Sums *sums, Factor a, Factor b, int d
 
 static void settle_matrices(Matrices *m, Sums *sums) { cross(m, sums->cells, sums->held, false); }
 
-// A warp that is one subgroup skips this when none of its peaks has risen.
 static void rescale_matrices(Matrices *m, Sums *sums, Node *const *scales) {
-  Ir *ir = m->ir;
   int width = block_columns(m), across = sums->columns / width, rows = sums->rows / 8;
-  Node *is_same = bool_const(ir, true);
   Nodes values = {NEW(m->l->arena, Node *, rows * width / 4), rows * width / 4, 0};
-  for (int row = 0; row < rows; row++) {
-    is_same = binary(ir, OP_AND, is_same, binary(ir, OP_EQ, scales[row], real_const(ir, T_F32, 1)));
+  for (int row = 0; row < rows; row++)
     for (int n = 0; n < width / 4; n++)
       values.items[cell_at(width, row, n / 2, n % 2)] = scales[row];
-  }
-  is_same = subgroups_of(m) == 1 ? in_all_threads(m, is_same) : bool_const(ir, false);
-  open_scope(m->l);
   Nodes factors = new_matrices(m, MATRIX_SUMS, sums->rows, width);
   cross(m, values, factors, true);
   for (int row = 0; row < sums->rows / side_of(m); row++)
     for (int column = 0; column < across; column++)
       run(m, INSTRUCTION_MATRIX_SCALE,
           NODES(matrix_at(m, sums->held, across, row, column), factors.items[row]));
-  close_branch(m->l, unary(ir, OP_NOT, is_same));
+}
+
+static Node *raise_peak(Matrices *m, Node *peak, Node *score) {
+  Node *greater = plain_variable(m, T_F32);
+  run(m, INSTRUCTION_NUMBER_MAX, NODES(greater, peak, score));
+  return get(m->l, greater);
 }
 
 #define COOPERATIVE_HOOKS                                                                          \
   .row_padding = CHUNK_BYTES, .open = open_cooperation, .feed = feed_matrices,                     \
-  .await = store_fetched, .awaits_own_copies = true, .feeds_registers = true, .clear = clear_sums, \
-  .multiply = multiply_matrices, .rescale = rescale_matrices, .settle = settle_matrices
+  .await = store_fetched, .awaits_own_copies = true, .feeds_registers = true,                      \
+  .delays_values = true, .raise = raise_peak, .clear = clear_sums, .multiply = multiply_matrices,  \
+  .rescale = rescale_matrices, .settle = settle_matrices
 
-// Each fits in 48 KiB.
+// Each fits in 48 KiB. Tuned on an H100.
 const MatrixPlan cooperative_matrices_16 = {
-    .product = {64, 64, 2, 4, .slice = 32, .slots = 1},
+    .product = {64, 64, 2, 2, .slice = 64, .slots = 1},
     .attention = {16, 128, 8, 1, .slice = 64, .slots = 1},
+    .other_products = {{64, 64, 2, 2, 32, 1}, {64, 64, 2, 4, 32, 1}, {64, 32, 2, 2, 64, 1}},
+    .other_attentions = {{16, 128, 4, 1, 64, 1}},
     .side = 16,
     .subgroup_threads = 32,
+    .has_shortcut = elements_are_cells,
     COOPERATIVE_HOOKS,
 };
 

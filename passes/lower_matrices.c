@@ -5,13 +5,25 @@
 
 #include <math.h>
 
-const MatrixPlan *matrix_plan(const Target *target, Type type) {
+static TileShape choose_shape(const Compilation *c, const char *name, TileShape usual,
+                              const TileShape *others) {
+  static const int numbers[MAX_OTHER_SHAPES] = {1, 2, 3, 4, 5};
+  int count = 0;
+  while (count < MAX_OTHER_SHAPES && others[count].slice) count++;
+  int number = count ? knob(c, name, NULL, 0, (Settables){numbers, count}) : 0;
+  return number ? others[number - 1] : usual;
+}
+
+const MatrixPlan *matrix_plan(const Compilation *c, Type type) {
   static const MatrixPlan *const plans[] = {[MATRIX_WARP] = &warp_matrices,
                                             [MATRIX_WIDE] = &wide_matrices,
                                             [MATRIX_COOPERATIVE_16] = &cooperative_matrices_16,
                                             [MATRIX_COOPERATIVE_8] = &cooperative_matrices_8};
-  return type != T_F32 && target->matrix_unit ? plans[target->matrix_unit]
-                                              : plain_plan(target, type);
+  if (type == T_F32 || !c->target->matrix_unit) return plain_plan(c->target, type);
+  MatrixPlan *plan = arena_copy(&c->kernel->ir->arena, plans[c->target->matrix_unit], sizeof *plan);
+  plan->product = choose_shape(c, "product-shape", plan->product, plan->other_products);
+  plan->attention = choose_shape(c, "attention-shape", plan->attention, plan->other_attentions);
+  return plan;
 }
 
 int slot_bytes(const Matrices *m, const Ring *ring) {
@@ -77,7 +89,7 @@ static Ring *add_ring(Matrices *m, Node *operand, Node *level, int slots) {
 
 static Matrices start_matrices(Lowering *l, Node *product) {
   Type type = under_casts(product->args[1])->type;
-  return (Matrices){l, l->ir, matrix_plan(l->c->target, type), type,
+  return (Matrices){l, l->ir, matrix_plan(l->c, type), type,
                     .thread =
                         make(l->ir, (Node){.op = OP_THREAD, .type = T_I64, .imm = l->threads})};
 }
@@ -96,12 +108,12 @@ static Sums new_sums(Matrices *m, TileShape shape, int columns) {
   return sums;
 }
 
-// A loop over slices of `index`, each of which needs a tile of the rings from `first` on. The rings
+// A loop over slices of `index`, each of which needs a tile of the rings first..end. The rings
 // before those are filled once.
 typedef struct {
   Matrices *m;
   Node *index, *lo, *steps;
-  int first, slots, ahead;
+  int first, end, slots, ahead;
   Node *counter;
 } Stream;
 
@@ -114,13 +126,13 @@ static Node *start_of(const Stream *s, Node *step) {
   return plus(s->m->ir, s->lo, times_imm(s->m->ir, step, step_of(s->m->ir, s->index)));
 }
 
-static void feed(Stream *s, Node *step) {
+static void feed(Stream *s, Node *step, int first, int end) {
   Matrices *m = s->m;
   Lowering *l = m->l;
   Frame *outer = l->frame;
   Ring *rings[COUNT_OF(m->rings)];
   int count = 0;
-  for (int n = is_int(step, 0) ? 0 : s->first; n < m->ring_count; n++) {
+  for (int n = first; n < end; n++) {
     Ring *ring = rings[count++] = &m->rings[n];
     Node *indices[] = {ring->side, ring->level};
     for (int i = 0; i < 2; i++) {
@@ -136,21 +148,25 @@ static void feed(Stream *s, Node *step) {
 }
 
 // Opens the loop's body, with its step's tiles in place.
-static Stream open_stream(Matrices *m, Node *index, Node *lo, Node *hi, int first, int lag) {
+static Stream open_stream(Matrices *m, Node *index, Node *lo, Node *hi, int first, int end,
+                          int lag) {
   Ir *ir = m->ir;
   Lowering *l = m->l;
   Node *span = greater(ir, minus(ir, hi, lo), index_const(ir, 0));
-  Stream s = {m,     index,
-              lo,    ceil_div(ir, span, index_const(ir, step_of(ir, index))),
-              first, m->rings[first].slots};
+  Stream s = {m,
+              index,
+              lo,
+              ceil_div(ir, span, index_const(ir, step_of(ir, index))),
+              first,
+              end,
+              m->rings[first].slots};
   s.ahead = m->plan->feeds_registers ? 1 : s.slots - 1 - lag;
-  m->plan->open(m);
-  for (int step = 0; step < s.ahead; step++) feed(&s, index_const(ir, step));
+  for (int step = 0; step < s.ahead; step++) feed(&s, index_const(ir, step), step ? first : 0, end);
   s.counter = new_index(ir, "slice", index_const(ir, 0), s.steps);
   open_scope(l);
   if (m->plan->awaits_own_copies && s.ahead) m->plan->await(m, s.counter, s.slots, s.ahead - 1);
   append(l, (Node){.op = OP_BARRIER}); // everyone is done with the slot that is fed next
-  feed(&s, plus_imm(ir, s.counter, s.ahead));
+  feed(&s, plus_imm(ir, s.counter, s.ahead), first, end);
   if (!m->plan->awaits_own_copies || !s.ahead) m->plan->await(m, s.counter, s.slots, s.ahead);
   return s;
 }
@@ -193,7 +209,8 @@ void lower_matrix_product(Lowering *l, Node *fold) {
              *b = add_ring(&m, operands[1], index, shape.slots);
   Sums sums = new_sums(&m, shape, shape.warp_columns);
   Node *lo = lower_value(l, lo_of(index));
-  Stream s = open_stream(&m, index, lo, lower_value(l, hi_of(index)), 0, m.plan->lag);
+  m.plan->open(&m);
+  Stream s = open_stream(&m, index, lo, lower_value(l, hi_of(index)), 0, 2, m.plan->lag);
   Node *slot = slot_of(&s, s.counter);
   m.plan->multiply(&m, &sums, (Factor){a, slot}, (Factor){b, slot}, shape.slice, false);
   close_stream(&s);
@@ -208,6 +225,8 @@ typedef struct {
   Node *online, *row, *key;
   Node *product_state, *score_state; // stand for the first product and for the score
   Node *score;                       // in terms of the first of those
+  Node *total_term, *weight_term;    // and of the second
+  int depth;                         // of the first product
   Sums scores, results;
   int rows;
   Node **peaks, **totals; // variables for each of the thread's rows
@@ -235,25 +254,31 @@ static void score_step(Lowering *l, void *context) {
   }
 }
 
+static Node *merge_in_row(Attention *a, Combiner combiner, Node *x, Node *y) {
+  Matrices *m = &a->m;
+  return combiner == COMBINE_MAX && m->plan->raise ? m->plan->raise(m, x, y)
+                                                   : combine(m->ir, combiner, x, y);
+}
+
 static Node *across_row(Attention *a, Combiner combiner, Node *value) {
   Lowering *l = a->m.l;
   for (int distance = 1; distance <= 2; distance++)
-    value = combine(
-        l->ir, combiner, value,
+    value = merge_in_row(
+        a, combiner, value,
         append(l,
                (Node){.op = OP_SHUFFLE, .type = T_F32, ARGS(value, index_const(l->ir, distance))}));
   return value;
 }
 
 // Raises one row's peak, rescales what it has summed, and gives the second product its weights.
-static void weigh_row(Attention *a, int row, Node *total_term, Node *weight_term, Nodes weights) {
+static void weigh_row(Attention *a, int row, Nodes weights) {
   Lowering *l = a->m.l;
   Ir *ir = l->ir;
   int count = a->scores.columns / 4;
   Node **scores = NEW(l->arena, Node *, count), *old = get(l, a->peaks[row]), *peak = old;
   for (int n = 0; n < count; n++) {
     scores[n] = get(l, a->scores.cells.items[cell_at(a->scores.columns, row, n / 2, n % 2)]);
-    peak = binary(ir, OP_MAX, peak, scores[n]);
+    peak = merge_in_row(a, COMBINE_MAX, peak, scores[n]);
   }
   peak = across_row(a, COMBINE_MAX, peak);
   set(l, a->peaks[row], peak);
@@ -267,8 +292,8 @@ static void weigh_row(Attention *a, int row, Node *total_term, Node *weight_term
   push_value(l, a->online->args[2], usable_peak(ir, peak));
   for (int n = 0; n < count; n++) {
     push_value(l, a->score_state, scores[n]);
-    total = binary(ir, OP_ADD, total, lower_value(l, total_term));
-    weights.items[cell_at(a->scores.columns, row, n / 2, n % 2)] = lower_value(l, weight_term);
+    total = binary(ir, OP_ADD, total, lower_value(l, a->total_term));
+    weights.items[cell_at(a->scores.columns, row, n / 2, n % 2)] = lower_value(l, a->weight_term);
     pop_frame(l);
   }
   pop_frame(l);
@@ -352,6 +377,64 @@ static void remember_results(Attention *a, Node *column) {
   }
 }
 
+static void attend_step(Attention *a, Stream *s, Node *hi) {
+  Matrices *m = &a->m;
+  Lowering *l = m->l;
+  Ir *ir = l->ir;
+  Node *slot = slot_of(s, s->counter);
+  const Ring *queries = &m->rings[0], *keys = &m->rings[1], *values = &m->rings[2];
+  if (m->plan->delays_values) feed(s, s->counter, 2, 3);
+  m->plan->multiply(m, &a->scores, (Factor){queries, index_const(ir, 0)}, (Factor){keys, slot},
+                    a->depth, true);
+  if (m->plan->delays_values) {
+    store_tile(m, values, slot);
+    append(l, (Node){.op = OP_BARRIER});
+  }
+  m->plan->settle(m, &a->scores);
+  run_one_step(l, (Loop){a->key, one_node(ir, a->score), true, .step = score_step, .context = a},
+               start_of(s, s->counter), hi);
+  Nodes weights = {NEW(l->arena, Node *, a->scores.cells.count), a->scores.cells.count, 0};
+  for (int row = 0; row < a->rows; row++) weigh_row(a, row, weights);
+  if (m->plan->rescale) m->plan->rescale(m, &a->results, a->scales);
+  m->plan->multiply(m, &a->results, (Factor){.values = weights}, (Factor){values, slot},
+                    a->scores.columns, false);
+  if (!m->plan->rescale) m->plan->settle(m, &a->results);
+}
+
+// Leaves the sums over all the keys in the cells and totals.
+static void attend(Attention *a) {
+  Matrices *m = &a->m;
+  Blocks blocks = {0};
+  if (m->plan->block_keys) {
+    blocks.peaks = new_variables(m->l, a->rows, -INFINITY);
+    blocks.totals = new_variables(m->l, a->rows, 0);
+    blocks.cells = new_variables(m->l, a->results.cells.count, 0);
+  }
+  Node *lo = key_bound(a, false), *hi = key_bound(a, true);
+  Stream s = open_stream(m, a->key, lo, hi, 1, 3 - m->plan->delays_values, 0);
+  attend_step(a, &s, hi);
+  if (blocks.cells.count) end_block(a, &s, &blocks);
+  close_stream(&s);
+  if (blocks.cells.count) {
+    a->totals = blocks.totals.items;
+    a->results.cells = blocks.cells;
+  }
+  if (m->plan->rescale) m->plan->settle(m, &a->results);
+}
+
+// A branch inside the loop would cost a copy of every sum in every step.
+static void attend_either_way(Attention *a) {
+  Lowering *l = a->m.l;
+  Node *has_shortcut = a->m.plan->has_shortcut(&a->m), *arms[2];
+  for (int arm = 0; arm < 2; arm++) {
+    a->m.takes_shortcut = arm == 0;
+    open_scope(l);
+    attend(a);
+    arms[arm] = close_scope(l);
+  }
+  append(l, (Node){.op = OP_IF, .imm = IS_LIKELY, ARGS(has_shortcut, arms[0], arms[1])});
+}
+
 void lower_matrix_attention(Lowering *l, Node *online) {
   Ir *ir = l->ir;
   Node *first = nodes_with_op(l->arena, online->args[1], OP_FOLD).items[0],
@@ -366,8 +449,8 @@ void lower_matrix_attention(Lowering *l, Node *online) {
   TileShape shape = m->plan->attention;
   sort_operands(ir, first->args[1], operands);
   bool values_first = under_casts(second->args[0])->op == OP_STAGED;
-  const Ring *queries = add_ring(m, operands[0], first->args[0], 1),
-             *keys = add_ring(m, operands[1], first->args[0], shape.slots);
+  const Ring *queries = add_ring(m, operands[0], first->args[0], 1);
+  add_ring(m, operands[1], first->args[0], shape.slots);
   const Ring *values = add_ring(m, second->args[!values_first], a.key, shape.slots);
   a.row = queries->side;
   a.rows = shape.warp_rows / 8;
@@ -381,41 +464,15 @@ void lower_matrix_attention(Lowering *l, Node *online) {
     a.peaks[row] = new_variable(l, real_const(ir, T_F32, -INFINITY), 1);
     a.totals[row] = new_variable(l, real_const(ir, T_F32, 0), 1);
   }
-  Node *total_term = replace(ir, online->args[3], online->args[1], a.score_state);
-  Node *weight_term =
+  a.depth = (int)step_of(ir, first->args[0]);
+  a.total_term = replace(ir, online->args[3], online->args[1], a.score_state);
+  a.weight_term =
       replace(ir, unrounded(second->args[values_first], m->type), online->args[1], a.score_state);
   if (m->type != T_F32 && !l->c->target->has_tight_exp2) {
-    total_term = rewrite(ir, total_term, loosen_exp, ir);
-    weight_term = rewrite(ir, weight_term, loosen_exp, ir);
+    a.total_term = rewrite(ir, a.total_term, loosen_exp, ir);
+    a.weight_term = rewrite(ir, a.weight_term, loosen_exp, ir);
   }
-
-  Blocks blocks = {0};
-  if (m->plan->block_keys) {
-    blocks.peaks = new_variables(l, a.rows, -INFINITY);
-    blocks.totals = new_variables(l, a.rows, 0);
-    blocks.cells = new_variables(l, a.results.cells.count, 0);
-  }
-
-  Node *lo = key_bound(&a, false), *hi = key_bound(&a, true);
-  Stream s = open_stream(m, a.key, lo, hi, 1, 0);
-  Node *slot = slot_of(&s, s.counter);
-  m->plan->multiply(m, &a.scores, (Factor){queries, index_const(ir, 0)}, (Factor){keys, slot},
-                    (int)step_of(ir, first->args[0]), true);
-  m->plan->settle(m, &a.scores);
-  run_one_step(l, (Loop){a.key, one_node(ir, a.score), true, .step = score_step, .context = &a},
-               start_of(&s, s.counter), hi);
-  Nodes weights = {NEW(l->arena, Node *, a.scores.cells.count), a.scores.cells.count, 0};
-  for (int row = 0; row < a.rows; row++) weigh_row(&a, row, total_term, weight_term, weights);
-  if (m->plan->rescale) m->plan->rescale(m, &a.results, a.scales);
-  m->plan->multiply(m, &a.results, (Factor){.values = weights}, (Factor){values, slot}, shape.slice,
-                    false);
-  if (!m->plan->rescale) m->plan->settle(m, &a.results);
-  if (blocks.cells.count) end_block(&a, &s, &blocks);
-  close_stream(&s);
-  if (blocks.cells.count) {
-    a.totals = blocks.totals.items;
-    a.results.cells = blocks.cells;
-  }
-  if (m->plan->rescale) m->plan->settle(m, &a.results);
+  m->plan->open(m);
+  (m->plan->has_shortcut ? attend_either_way : attend)(&a);
   remember_results(&a, values->side);
 }

@@ -13,7 +13,7 @@
 #include "passes/lower.h"
 
 enum { WARP_THREADS = 32, ATOM_DEPTH = 16, PANEL_COLUMNS = 64, MAP_BYTES = 128 };
-enum { CHUNK_BYTES = 16 };
+enum { CHUNK_BYTES = 16, MAX_OTHER_SHAPES = 5 };
 
 #define NODES(...) ((Nodes){(Node *[]){__VA_ARGS__}, COUNT_OF(((Node *[]){__VA_ARGS__})), 0})
 
@@ -60,7 +60,8 @@ typedef struct Matrices Matrices;
 typedef struct {
   TileShape product;
   TileShape attention; // its columns are the most that the second product may have
-  int lag;             // products that may be unfinished when `multiply` returns
+  TileShape other_products[MAX_OTHER_SHAPES], other_attentions[MAX_OTHER_SHAPES]; // for a tuner
+  int lag; // products that may be unfinished when `multiply` returns
   bool uses_maps;
   int block_keys;             // if not zero, attention's sums are blocked by this many keys
   int row_padding;            // bytes after each row of a tile
@@ -74,6 +75,13 @@ typedef struct {
   void (*await)(Matrices *m, Node *step, int slots, int pending);
   bool awaits_own_copies; // so that a barrier must follow `await`
   bool feeds_registers;   // so that one step is fed ahead, however many slots there are
+  bool delays_values; // and attention's values are fed in their own step, behind the first product
+  // If set, attention's loop is written twice: with `takes_shortcut` for where this holds, and
+  // without.
+  Node *(*has_shortcut)(Matrices *m);
+  // If set, a cheaper maximum that passes over NaN. A row's sums still become NaN, but not its
+  // peak.
+  Node *(*raise)(Matrices *m, Node *peak, Node *score);
   // If set, the sums are the atom's own until they settle. This zeroes them, and `rescale`
   // multiplies each of the thread's rows by its scale.
   void (*clear)(Matrices *m, Sums *sums);
@@ -93,12 +101,13 @@ struct Matrices {
   int ring_count, bytes;
   Node *memory, *base; // the atom's own
   Node *thread;
+  bool takes_shortcut;
   struct Cooperation *own;
 };
 
 // For f16, bf16 or f32. Where the target has no matrix unit for the type, the plan is a plain one,
 // whose `product` is all zero.
-const MatrixPlan *matrix_plan(const Target *target, Type type);
+const MatrixPlan *matrix_plan(const Compilation *c, Type type);
 int slot_bytes(const Matrices *m, const Ring *ring);
 // The position in `cells` of a thread's element: its copy of the row and of the column, and its
 // lane.
@@ -124,8 +133,10 @@ int row_chunks(const Matrices *m, const Ring *ring);
 Node *tile_chunk(Matrices *m, const Ring *ring, Node *slot, Node *row, Node *chunk);
 // Copies the current tile to the ring's first slot.
 void copy_tile(Matrices *m, const Ring *ring);
-// Loads it into registers. The second function is a plan's `await`, and stores all such tiles.
+// Loads it into registers, and stores it from them. The last is a plan's `await`, for all such
+// tiles.
 void fetch_tile(Matrices *m, Ring *ring, Node *wanted);
+void store_tile(Matrices *m, const Ring *ring, Node *slot);
 void store_fetched(Matrices *m, Node *step, int slots, int pending);
 
 // cooperative_atom.c

@@ -162,10 +162,12 @@ static void multiply_in_warp(Matrices *m, Sums *sums, Factor a, Factor b, int de
 
 static void settle_in_warp(Matrices *m, Sums *sums) { (void)m, (void)sums; }
 
-// Both fit the 99 KiB that every such GPU can give a group.
+// All fit the 99 KiB that every such GPU can give a group.
 const MatrixPlan warp_matrices = {
     .product = {64, 64, 2, 2, .slice = 64, .slots = 3},
-    .attention = {16, 128, 8, 1, .slice = 64, .slots = 2},
+    .attention = {16, 128, 4, 1, .slice = 64, .slots = 2},
+    .other_products = {{64, 64, 2, 2, 64, 2}, {64, 64, 2, 4, 64, 2}},
+    .other_attentions = {{16, 128, 8, 1, 64, 2}},
     .open = open_memory,
     .feed = feed_chunks,
     .await = await_chunks,
@@ -274,7 +276,12 @@ static void settle_wide(Matrices *m, Sums *sums) {
 // Tuned on an H100, whose groups may share 227 KiB.
 const MatrixPlan wide_matrices = {
     .product = {16, 256, 8, 1, .slice = 64, .slots = 4},
-    .attention = {16, 128, 8, 1, .slice = 128, .slots = 2},
+    .attention = {16, 128, 8, 1, .slice = 64, .slots = 2},
+    .other_products = {{16, 256, 8, 1, 64, 3},
+                       {16, 128, 8, 1, 64, 3},
+                       {16, 128, 4, 1, 64, 4},
+                       {16, 64, 4, 1, 64, 4}},
+    .other_attentions = {{16, 128, 8, 1, 128, 2}, {16, 128, 8, 1, 128, 3}, {16, 128, 4, 1, 64, 2}},
     .lag = 1,
     .uses_maps = true,
     .open = open_signals,

@@ -104,11 +104,17 @@ void fetch_tile(Matrices *m, Ring *ring, Node *wanted) {
   }
 }
 
+void store_tile(Matrices *m, const Ring *ring, Node *slot) {
+  for (int n = 0; n < ring->fetched.count; n++)
+    store_chunk(m, ring, slot, n, get(m->l, ring->fetched.items[n]));
+}
+
 void store_fetched(Matrices *m, Node *step, int slots, int pending) {
   (void)pending;
-  if (slots == 1) append(m->l, (Node){.op = OP_BARRIER}); // the last step's tiles are done with
-  Node *slot = binary_imm(m->ir, OP_REMAINDER, as_word(m, step), slots);
-  for (const Ring *ring = m->rings; ring < m->rings + m->ring_count; ring++)
-    for (int n = 0; n < ring->fetched.count; n++)
-      store_chunk(m, ring, slot, n, get(m->l, ring->fetched.items[n]));
+  // The last step's tiles must be done with. Keys are, since delayed values have a barrier of their
+  // own.
+  bool is_staggered = m->ring_count == 3 && m->plan->delays_values;
+  if (slots == 1 && !is_staggered) append(m->l, (Node){.op = OP_BARRIER});
+  for (const Ring *ring = m->rings; ring < m->rings + m->ring_count - is_staggered; ring++)
+    store_tile(m, ring, binary_imm(m->ir, OP_REMAINDER, as_word(m, step), slots));
 }

@@ -4,8 +4,12 @@
 #include "passes/matrix.h"
 #include "passes/schedule.h"
 
+#include <math.h>
+
 // A unit's sums are not blocked, which holds for this many terms; its coordinates have 31 bits.
 enum { MAX_TERMS = 1 << 20, MAX_EXTENT = 1 << 30, MAX_MAP_RANK = 5, MIN_SIDE = 16 };
+// Tasks whose keys and values fit in the second cache together. Tuned on an H100.
+enum { RUN_TASKS = 512 };
 
 typedef struct {
   Scheduler *s;
@@ -153,9 +157,9 @@ static Nodes build(Stager *st, Group *g, TileShape shape, Node *row, Node *colum
 static bool start(Stager *st, Scheduler *s, const Group *g, Node *operand) {
   Ir *ir = s->ir;
   Node *each = root_of(g)->each, *read = operand_read(operand);
-  *st = (Stager){s, read ? matrix_plan(s->target, read->type) : NULL, read ? read->type : T_VOID,
+  *st = (Stager){s, read ? matrix_plan(s->c, read->type) : NULL, read ? read->type : T_VOID,
                  bool_const(ir, true)};
-  if (!st->plan || s->avoids_matrices || g->axes.count != indices_of(each).count ||
+  if (!st->plan || s->excluded & RULE_MATRICES || g->axes.count != indices_of(each).count ||
       first_write(each)->kind != COMBINE_SET)
     return false;
   Node *pairs = are_aligned(s, writes_of(each), 2);
@@ -236,6 +240,16 @@ static bool find_products(Ir *ir, const Group *g, Products *p) {
          depends_only_on_score(ir, online->args[3], online);
 }
 
+// A test for -inf does not count, since it only decides whether the sums are NaN.
+static bool needs_true_peak(Ir *ir, Node *each, Node *online) {
+  Node *peak = make(ir, (Node){.op = OP_PICK, .type = T_F32, ARGS(online)});
+  Node *test = binary(ir, OP_EQ, peak, real_const(ir, T_F32, -INFINITY));
+  Nodes nodes = all_nodes(&ir->arena, each);
+  FOR_EACH (node, nodes)
+    if (*node != test && position_in(args_from(*node, 0), peak) >= 0) return true;
+  return false;
+}
+
 // Replaces the group by one of a single statement.
 static bool plan_attention(Stager *st, Scheduler *s, Group *g, Products *p, int width) {
   Ir *ir = s->ir;
@@ -246,6 +260,7 @@ static bool plan_attention(Stager *st, Scheduler *s, Group *g, Products *p, int 
   whole.fused_locals = g->locals;
   *g = whole;
   if (!find_products(ir, g, p) || !start(st, s, g, p->values) || p->depth->imm) return false;
+  if (st->plan->raise && needs_true_peak(ir, each, p->online)) return false;
   TileShape shape = st->plan->attention;
   Node *key = p->online->args[0];
   for (int end = 0; end < 2; end++)
@@ -261,6 +276,30 @@ static bool plan_attention(Stager *st, Scheduler *s, Group *g, Products *p, int 
          is_int(lo_of(p->depth), 0);
 }
 
+// Cuts the tasks into runs of whole heads, and orders each run by row first. Its longest tasks then
+// start first, and the stage does not end with one long task running alone.
+static Node *interleave_heads(Ir *ir, Node *stage, Node *row, Node *head, int run_tasks) {
+  Node *rows = hi_of(row), *heads = hi_of(head), *one = index_const(ir, 1);
+  Node *task = new_index(ir, "task", index_const(ir, 0), times(ir, rows, heads));
+  Node *most =
+      clamped(ir, floor_div(ir, index_const(ir, run_tasks), greater(ir, rows, one)), 1, run_tasks);
+  Node *number = convert(ir, T_U32, task), *width = convert(ir, T_U32, most);
+  Node *length = convert(ir, T_U32, greater(ir, times(ir, most, rows), one));
+  Node *first = binary(ir, OP_MUL, binary(ir, OP_QUOTIENT, number, length), width);
+  Node *place = binary(ir, OP_REMAINDER, number, length);
+  width = binary(ir, OP_MIN, width, binary(ir, OP_SUB, convert(ir, T_U32, heads), first));
+  Node *to[] = {
+      convert(ir, T_I64, binary(ir, OP_QUOTIENT, place, width)),
+      convert(ir, T_I64, binary(ir, OP_ADD, first, binary(ir, OP_REMAINDER, place, width)))};
+  Nodes args = one_node(ir, substitute(ir, stage->args[0], 2, (Node *[]){row, head}, to));
+  FOR_ARGS (index, stage, 1)
+    if (*index != head) PUSH(&ir->arena, args, *index == row ? task : *index);
+  Node prototype = *stage;
+  prototype.args = args.items;
+  prototype.count = args.count;
+  return make(ir, prototype);
+}
+
 static Nodes tile_attention(Scheduler *s, Group *g, int width) {
   Ir *ir = s->ir;
   Stager st;
@@ -272,7 +311,14 @@ static Nodes tile_attention(Scheduler *s, Group *g, int width) {
   choose_layout(ir, root_of(g), key, sums_layout(ir, shape, shape.slice, SPREAD_MATRIX));
   // Later rows of a causal mask take longest, and so go first.
   if (depends_on(hi_of(key), p.row)) g->reversed = p.row;
-  return build(&st, g, shape, p.row, p.column, width);
+  Nodes stages = build(&st, g, shape, p.row, p.column, width);
+  Node **stage = &stages.items[stages.count - 1], **tasks = (*stage)->args + 1, *head = NULL;
+  for (int a = 0; a < g->axes.count; a++)
+    if (g->axes.items[a] != p.row && g->axes.items[a] != p.column) head = tasks[a];
+  if (g->reversed && head)
+    *stage = interleave_heads(ir, *stage, tasks[position_in(g->axes, p.row)], head,
+                              knob(s->c, "run-tasks", NULL, RUN_TASKS, ONE_OF(1, 256, 1024)));
+  return stages;
 }
 
 static Nodes tile_narrow_attention(Scheduler *s, Group *g) {
@@ -282,13 +328,7 @@ static Nodes tile_wide_attention(Scheduler *s, Group *g) {
   return tile_attention(s, g, 2 * PANEL_COLUMNS);
 }
 
-static Nodes tile_without_unit(Scheduler *s, Group *g) {
-  bool avoided = s->avoids_matrices;
-  s->avoids_matrices = true;
-  Nodes stages = tile_for_gpu(s, g);
-  s->avoids_matrices = avoided;
-  return stages;
-}
+static Nodes tile_without_unit(Scheduler *s, Group *g) { return tile_without(s, g, RULE_MATRICES); }
 
 static Nodes tile_unless_narrow(Scheduler *s, Group *g) {
   Stager st;

@@ -83,7 +83,10 @@ Loop begin_loop(Emitter *e, Type type, Id first_value) {
   loop.next_value = new_id(e->module);
   jump_and_start(e, loop.header, loop.header);
   loop.value = emit(e, SpvOpPhi, type, WORDS(first_value, before, loop.next_value, loop.next));
-  emit_void(e, SpvOpLoopMerge, WORDS(loop.merge, loop.next, SpvLoopControlMaskNone));
+  // Matrices leave no registers to unroll with.
+  SpvLoopControlMask control =
+      e->has_matrices ? SpvLoopControlDontUnrollMask : SpvLoopControlMaskNone;
+  emit_void(e, SpvOpLoopMerge, WORDS(loop.merge, loop.next, control));
   jump_and_start(e, test, test);
   e->has_loop = true;
   return loop;

@@ -2,6 +2,7 @@
 // variable of the function, which a driver's compiler keeps in registers.
 #include "backends/spirv/emitter.h"
 #include "runtime/vulkan/shader_abi.h"
+#include <spirv/unified1/GLSL.std.450.h>
 
 #ifdef KILN_HAS_COOPERATIVE_MATRICES
 
@@ -113,6 +114,12 @@ void emit_matrix_instruction(Emitter *e, Node *node) {
     set_scalar(e, node->args[1],
                emit(e, SpvOpCooperativeMatrixLengthKHR, T_U32, WORDS(matrix_of(e, node, 0).type)));
     break;
+  case INSTRUCTION_NUMBER_MAX: {
+    Id a = scalar_of(e, node->args[1]), b = scalar_of(e, node->args[2]);
+    set_scalar(e, node->args[0],
+               emit(e, SpvOpExtInst, T_F32, WORDS(e->module->glsl, GLSLstd450NMax, a, b)));
+    break;
+  }
   case INSTRUCTION_SUBGROUP_ALL: {
     Id condition = scalar_of(e, node->args[1]), scope = word_constant(e->module, SpvScopeSubgroup);
     set_scalar(e, node->args[0], emit(e, SpvOpGroupNonUniformAll, T_BOOL, WORDS(scope, condition)));

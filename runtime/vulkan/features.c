@@ -130,13 +130,18 @@ static KilnStatus find_extensions(KilnContext *context, const Api *api, Physical
   return kiln_vk_status(context, result, call);
 }
 
+// One without graphics is best: there an H100 gives its groups 100 KiB of shared memory, and
+// not 64.
 static void find_queue_family(const Api *api, Physical *physical) {
   VkQueueFamilyProperties families[MAX_QUEUE_FAMILIES];
   uint32_t count = MAX_QUEUE_FAMILIES;
   api->GetPhysicalDeviceQueueFamilyProperties(physical->handle, &count, families);
-  for (uint32_t i = 0; i < count && !physical->has_compute_queue; i++) {
-    physical->has_compute_queue = (families[i].queueFlags & VK_QUEUE_COMPUTE_BIT) != 0;
-    physical->queue_family = i;
+  for (uint32_t i = 0; i < count; i++) {
+    if (!(families[i].queueFlags & VK_QUEUE_COMPUTE_BIT)) continue;
+    bool draws = families[i].queueFlags & VK_QUEUE_GRAPHICS_BIT;
+    if (!physical->has_compute_queue || !draws) physical->queue_family = i;
+    physical->has_compute_queue = true;
+    if (!draws) return;
   }
 }
 
