@@ -12,7 +12,7 @@
 enum {
   SPINS_PER_CLOCK = 64,
   // Longer than a small message takes. After it, the other side may be waiting for this core.
-  YIELD_AFTER_NS = 2 * 1000,
+  YIELD_AFTER_NS = 20 * 1000,
   // A message that takes longer is worth a sleep, which frees a core for its stages.
   RECEIVER_SPIN_NS = 50 * 1000,
 };
@@ -57,11 +57,19 @@ static uint64_t sleep_past(Signal *signal, uint64_t seen) {
   return count;
 }
 
+// Cache lines that the other side will write, and this one will read as soon as the count rises.
+// Asking for them with the count, and not after it, saves a trip between the cores for each.
+typedef struct {
+  const void *lines[3];
+} Expected;
+
 // Gives the count, once it is no longer `seen`.
-static uint64_t wait_past(Signal *signal, uint64_t seen, int64_t spin_ns) {
+static uint64_t wait_past(Signal *signal, uint64_t seen, int64_t spin_ns, Expected expected) {
   for (int64_t since = 0;;) {
     for (int spins = 0; spins < SPINS_PER_CLOCK; spins++) {
       uint64_t count = atomic_load_explicit(&signal->count, memory_order_acquire);
+      for (size_t i = 0; i < sizeof expected.lines / sizeof *expected.lines; i++)
+        __builtin_prefetch(expected.lines[i]);
       if (count != seen) return count;
       relax();
     }
@@ -89,13 +97,18 @@ static void *serve(void *opaque) {
   KilnRing *ring = opaque;
   Worker *worker = ring->worker;
   int64_t idle_ns = ring->options.idle_us * INT64_C(1000);
-  for (uint64_t next = 0, sent; (sent = wait_past(&worker->sent, next, idle_ns)) != HALTED;) {
+  uintptr_t record = 0; // where the next one probably is
+  for (uint64_t next = 0;;) {
+    Expected expected = {{message_at(ring, next), (void *)record, (void *)(record + CACHE_LINE)}};
+    uint64_t sent = wait_past(&worker->sent, next, idle_ns, expected);
+    if (sent == HALTED) return NULL;
     while (next != sent) {
+      const Message *message = message_at(ring, next);
+      record = (uintptr_t)message->record + (uintptr_t)round_up(message->bytes, CACHE_LINE);
       run_message(ring, next);
       raise_to(&worker->answered, ++next);
     }
   }
-  return NULL;
 }
 
 // The thread leaves the program's signals to its own threads, but for those that a crash raises.
@@ -141,7 +154,9 @@ static KilnStatus post(KilnRing *ring) {
 
 static KilnStatus advance(KilnRing *ring, bool wait) {
   Signal *answered = &((Worker *)ring->worker)->answered;
-  ring->answered = wait ? wait_past(answered, ring->answered, RECEIVER_SPIN_NS)
+  const Message *message = message_at(ring, ring->answered);
+  Expected expected = {{(void *)((uintptr_t)message->record + (uintptr_t)message->results_at)}};
+  ring->answered = wait ? wait_past(answered, ring->answered, RECEIVER_SPIN_NS, expected)
                         : atomic_load_explicit(&answered->count, memory_order_acquire);
   return KILN_OK;
 }
