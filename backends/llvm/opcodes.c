@@ -6,7 +6,7 @@
 #include "ir/walk.h"
 #include "runtime/ring/resident_abi.h"
 
-enum { ARGUMENTS, TASK, THREAD }; // an opcode's parameters
+enum { TASK, THREAD, FIRST_ARGUMENT }; // an opcode's parameters
 enum { SHARED_ALIGNMENT = 16 };
 
 // Anything else may need a grid, or tasks that run at once, or a ptr to global memory.
@@ -62,18 +62,10 @@ Value near_address(Emitter *e, int bytes) {
   return byte_offset(e, shared_block(e), constant_bits(e, T_I32, 1, (uint64_t)bytes));
 }
 
-static Value generic_address(Emitter *e, int bytes) {
-  return LLVMBuildAddrSpaceCast(e->builder, near_address(e, bytes), llvm_type(e, T_PTR, 1), "");
-}
-
 static Value emit_argument(Emitter *e, Node *node) {
-  Value argument = load_param(e, node, ARGUMENTS);
-  if (node->type != T_PTR) return argument;
-  LLVMBuilderRef b = e->builder;
-  Value word = to_word(e, argument, T_PTR);
-  Value place = LLVMBuildAnd(b, word, constant_bits(e, T_U64, 1, ~KILN_NEAR_ADDRESS), "");
-  return LLVMBuildSelect(b, LLVMBuildICmp(b, LLVMIntEQ, word, place, ""), argument,
-                         byte_offset(e, generic_address(e, 0), place), "");
+  Value argument = LLVMGetParam(e->function, FIRST_ARGUMENT + (unsigned)node->imm);
+  bool is_address = LLVMTypeOf(argument) == llvm_type(e, T_PTR, 1);
+  return is_address ? argument : from_word(e, argument, node->type);
 }
 
 static Value emit_number(Emitter *e, Node *node, unsigned parameter) {
@@ -99,8 +91,55 @@ static bool translate_opcode(Emitter *e, Node *node, Value *result) {
 static const Dialect opcode_dialect = {
     .translate = translate_opcode, .atomic_scope = "device", .splits_lanes = true};
 
-Value emit_opcode(Unit *unit, const Program *program, int stage) {
-  Node *routine = program->stages.items[stage];
+// ---- Arguments ----
+
+// Where a ptr points, as far as the plan shows it. Knowing saves a choice, and slow generic
+// accesses.
+typedef enum { NO_ADDRESS, NEAR, FAR, EITHER, UNKNOWN } Space;
+
+// All but UNKNOWN also mean that no other such argument of the stage overlaps it.
+static Space space_of(const Kernel *kernel, const Node *address) {
+  if (address->op == OP_PARAM) {
+    Role role = (Role)kernel->params.items[address->imm - kernel->sizes.count]->kind;
+    return role == ROLE_INPUT || role == ROLE_RESULT ? NEAR : FAR;
+  }
+  const Node *pool = address->op == OP_OFFSET ? address->args[0] : address;
+  if (pool->op != OP_RESERVE) return UNKNOWN;
+  if (pool->imm != KILN_POOL_WORKSPACE) return FAR;
+  if (!is_const(pool->args[0])) return EITHER;
+  return (uint64_t)pool->args[0]->imm <= KILN_NEAR_WORKSPACE_BYTES ? NEAR : FAR;
+}
+
+// Fills in, for each ptr, what all the stage's launches agree on.
+static void survey_arguments(Arena *arena, const Kernel *kernel, Node *routine, Space *spaces) {
+  Nodes launches = nodes_with_op(arena, kernel->body, OP_LAUNCH);
+  FOR_EACH (launch, launches) {
+    Nodes args = args_from(*launch, 3);
+    for (int n = 0; (*launch)->args[0] == routine && n < args.count; n++) {
+      if (args.items[n]->type != T_PTR) continue;
+      Space space = space_of(kernel, args.items[n]);
+      spaces[n] = spaces[n] == NO_ADDRESS || spaces[n] == space ? space : UNKNOWN;
+    }
+  }
+}
+
+static Value decode_address(Emitter *e, Value word, Space space) {
+  LLVMBuilderRef b = e->builder;
+  LLVMTypeRef generic = LLVMPointerTypeInContext(e->unit->context, 0);
+  Value place = LLVMBuildTrunc(b, word, llvm_type(e, T_I32, 1), "");
+  Value near = LLVMBuildAddrSpaceCast(b, byte_offset(e, shared_block(e), place), generic, "");
+  Value far = LLVMBuildAddrSpaceCast(b, from_word(e, word, T_PTR), generic, "");
+  if (space == NEAR || space == FAR) return space == NEAR ? near : far;
+  Value mark = LLVMBuildAnd(b, word, constant_bits(e, T_U64, 1, KILN_NEAR_ADDRESS), "");
+  return LLVMBuildSelect(b, LLVMBuildIsNull(b, mark, ""), far, near, "");
+}
+
+// ---- Calls ----
+
+// One thread's arguments may be marked as apart, which keeps its temporaries in registers. Many
+// threads' may not, since LLVM would then move their accesses across barriers.
+static Value add_function(Unit *unit, const Program *program, Node *routine, Value *args, int count,
+                          bool are_apart) {
   Emitter e = {.unit = unit,
                .program = program,
                .dialect = &opcode_dialect,
@@ -108,14 +147,41 @@ Value emit_opcode(Unit *unit, const Program *program, int stage) {
                .has_rounding = true,
                .threads = (int)routine->imm,
                .shared_bytes = KILN_OPCODE_SHARED_AT};
-  LLVMTypeRef i32 = llvm_type(&e, T_I32, 1), params[] = {LLVMTypeOf(shared_block(&e)), i32, i32};
-  begin_function(&e, "opcode", llvm_type(&e, T_VOID, 1), params, COUNT_OF(params));
-  static const char *const attributes[] = {"convergent", "alwaysinline"};
-  for (int n = 0; n < COUNT_OF(attributes); n++)
-    LLVMAddAttributeAtIndex(e.function, LLVMAttributeFunctionIndex,
-                            known_attribute(&e, attributes[n], 0));
-  e.fault = generic_address(&e, KILN_CONTROL_AT + FAULT_AT);
+  LLVMTypeRef *params = NEW(unit->arena, LLVMTypeRef, count);
+  for (int n = 0; n < count; n++) params[n] = LLVMTypeOf(args[n]);
+  begin_function(&e, "opcode", llvm_type(&e, T_VOID, 1), params, count);
+  LLVMAddAttributeAtIndex(e.function, LLVMAttributeFunctionIndex,
+                          known_attribute(&e, "convergent", 0));
+  LLVMAddAttributeAtIndex(e.function, LLVMAttributeFunctionIndex,
+                          known_attribute(&e, "alwaysinline", 0));
+  for (int n = 0; n < count && are_apart && routine->imm == 1; n++)
+    if (params[n] == llvm_type(&e, T_PTR, 1))
+      LLVMAddAttributeAtIndex(e.function, (unsigned)n + 1, known_attribute(&e, "noalias", 0));
+  e.fault = LLVMBuildAddrSpaceCast(e.builder, near_address(&e, KILN_CONTROL_AT + FAULT_AT),
+                                   llvm_type(&e, T_PTR, 1), "");
   emit_statement(&e, routine->args[0]);
   end_function(&e, NULL);
   return e.function;
+}
+
+void call_opcode(Emitter *e, const Program *program, int stage, Value arguments, Value task,
+                 Value thread) {
+  Arena *arena = e->unit->arena;
+  Node *routine = program->stages.items[stage];
+  int count = program->arg_counts[stage];
+  Space *spaces = NEW(arena, Space, count);
+  Value *args = NEW(arena, Value, FIRST_ARGUMENT + count);
+  survey_arguments(arena, program->kernel, routine, spaces);
+  args[TASK] = task;
+  args[THREAD] = thread;
+  bool are_apart = true;
+  for (int n = 0; n < count; n++) {
+    Value slot = byte_offset(e, arguments, constant_bits(e, T_I32, 1, n * sizeof(uint64_t)));
+    Value word = LLVMBuildLoad2(e->builder, llvm_type(e, T_U64, 1), slot, "");
+    args[FIRST_ARGUMENT + n] = spaces[n] == NO_ADDRESS ? word : decode_address(e, word, spaces[n]);
+    are_apart &= spaces[n] != UNKNOWN;
+  }
+  Value function = add_function(e->unit, program, routine, args, FIRST_ARGUMENT + count, are_apart);
+  LLVMBuildCall2(e->builder, LLVMGlobalGetValueType(function), function, args,
+                 (unsigned)(FIRST_ARGUMENT + count), "");
 }

@@ -20,6 +20,8 @@ enum { POST, IDLE_NS }; // the kernel's parameters
 enum { GLOBAL_SPACE = 1, WORD = 4, CELL = 8, WINDOW_WORDS = KILN_WINDOW_BYTES / WORD };
 enum { WIDTH_STEP = 16, WIDENING = 4 }; // 16 cells are one read of 128 bytes
 
+#define INLINING "always-inline,function(sroa,infer-address-spaces)"
+
 typedef LIST(const Variant *) Members;
 
 // The fields from `read` on are variables.
@@ -250,12 +252,10 @@ static void copy_inputs(Server *s, Value start, Value words) {
 
 static void run_tasks(Server *s, const Program *program, int stage, Value descriptor, Value tasks) {
   Emitter *e = &s->e;
-  Value opcode = emit_opcode(e->unit, program, stage);
   CountedLoop loop = begin_counted_loop(e, "task", number(s, 0), tasks, number(s, 1));
   LLVMBasicBlockRef done = begin_first_threads(s, program->stages.items[stage]->imm);
   Value arguments = word_at(s, KILN_DESCRIPTOR_HEADER * WORD, descriptor);
-  LLVMBuildCall2(e->builder, LLVMGlobalGetValueType(opcode), opcode,
-                 VALUES(arguments, loop.index, s->thread), "");
+  call_opcode(e, program, stage, arguments, loop.index, s->thread);
   flow_into(s, done);
   barrier(s);
   end_counted_loop(e, loop);
@@ -268,6 +268,7 @@ static void run_descriptors(Server *s, Members members, Value first, Value end) 
   Value descriptor = get(s, cursor);
   go_on_if(s, compare(s, descriptor, LLVMIntULT, end), done);
   Value tasks = window_word(s, descriptor, KILN_DESCRIPTOR_TASKS);
+  set_metadata(e, tasks, "range", VALUES(number(s, 1), number(s, INT32_MAX)));
   Value choice =
       LLVMBuildSwitch(e->builder, window_word(s, descriptor, KILN_DESCRIPTOR_OPCODE), done, 0);
   int opcode = 0;
@@ -295,12 +296,10 @@ static void write_reply(Server *s, Value input_words, Value result_words) {
   Value is_fault = LLVMBuildIsNull(e->builder, loop.index, "");
   Value result = word_at(s, KILN_FRAME_AT - WORD, sum(s, input_words, loop.index));
   Value position = sum(s, start, loop.index);
-  Value cell = sum(s, apply(s, LLVMShl, lap_of(s, position), 32),
-                   load_word(s, pick(s, is_fault, fault, result)));
+  Value place = pick(s, is_fault, fault, result), word = load_word(s, place);
+  Value cell = sum(s, apply(s, LLVMShl, lap_of(s, position), 32), word);
   store_to_host(s, cell_at(s, offsetof(KilnPost, replies), position), cell);
-  LLVMBasicBlockRef done = begin_if(s, is_fault);
-  set(s, fault, number(s, KILN_NO_FAULT));
-  flow_into(s, done);
+  set(s, place, number(s, KILN_NO_FAULT)); // only the fault word needs it, but this takes no branch
   end_counted_loop(e, loop);
   set(s, s->written, sum(s, start, words));
   barrier(s);
@@ -312,8 +311,10 @@ static void serve_window(Server *s, Members members, Value arrived) {
   LLVMBasicBlockRef next = flow_into(s, new_block(e, "request")), done = new_block(e, "served");
   Value start = get(s, s->at), header[KILN_REQUEST_HEADER];
   go_on_if(s, compare(s, start, LLVMIntULT, arrived), done);
-  for (int field = 0; field < KILN_REQUEST_HEADER; field++)
+  for (int field = 0; field < KILN_REQUEST_HEADER; field++) {
     header[field] = window_word(s, start, field);
+    LLVMSetVolatile(header[field], true); // so that they are loaded together, and not on demand
+  }
   Value end = sum(s, start, header[KILN_REQUEST_WORDS]), inputs = header[KILN_REQUEST_INPUT_WORDS];
   set(s, s->last_length, header[KILN_REQUEST_WORDS]);
   go_on_if(s, compare(s, end, LLVMIntULE, arrived), done);
@@ -397,7 +398,7 @@ void emit_resident(Unit *gpu, const Artifact *artifact, const Target *target) {
   end_server(&s);
 
   LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
-  LLVMErrorRef error = LLVMRunPasses(gpu->module, "always-inline", gpu->machine, options);
+  LLVMErrorRef error = LLVMRunPasses(gpu->module, INLINING, gpu->machine, options);
   if (error) bug("llvm", "%s", LLVMGetErrorMessage(error));
   LLVMDisposePassBuilderOptions(options);
 }

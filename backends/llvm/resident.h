@@ -8,8 +8,10 @@
 
 // Whether one block of the resident kernel can run the stage's tasks, one after another.
 bool is_opcode(Arena *arena, Node *routine);
-// A function of the address of its arguments in shared memory, its task and its thread.
-Value emit_opcode(Unit *unit, const Program *program, int stage);
+// Runs one thread of one task, both i32, on the arguments at that place in shared memory. The call
+// is to a new function, which must be inlined.
+void call_opcode(Emitter *e, const Program *program, int stage, Value arguments, Value task,
+                 Value thread);
 // A place in the resident kernel's shared memory.
 Value near_address(Emitter *e, int bytes);
 
