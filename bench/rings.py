@@ -1,0 +1,64 @@
+"""The workload `ring`: builds ring/main.c, and reports its latency and throughput on each target.
+
+It has no peers, and its figures go to ring.json, beside the other results.
+"""
+
+import argparse
+import json
+from pathlib import Path
+
+from bench.commands import ROOT, Words, call
+from bench.compare import Failure
+
+NAME = "ring"
+PACKED_PROGRAM = Path("bin/ring-bench")
+# Single calls, and then messages in a full ring. A Vulkan submit is some tens of microseconds.
+COUNTS = {"cpu": (100_000, 10_000_000), "cuda": (100_000, 10_000_000), "vulkan": (2000, 100_000)}
+TINY_COUNTS = (20, 2000)
+
+
+def take_name(options: argparse.Namespace) -> tuple[bool, bool]:
+    """Removes this workload's name. Returns whether it is wanted, and whether any other is."""
+    others = [name for name in options.names if name != NAME]
+    wanted = (not options.names or NAME in options.names, not options.names or bool(others))
+    options.names = others
+    return wanted
+
+
+def build(options: argparse.Namespace, program: Path) -> None:
+    folder = options.work / NAME
+    folder.mkdir(parents=True, exist_ok=True)
+    flags: Words = [word for target in options.targets for word in ("--target", target)]
+    if options.gpu and "cuda" in options.targets:
+        flags = [*flags, "--gpu", options.gpu]
+    call(["kiln", "compile", ROOT / "examples/accounts/accounts.kiln", *flags, "-o", f"{folder}/"])
+    sources = [ROOT / "bench/ring/main.c", folder / "accounts.o"]
+    paths = [f"-I{folder}", f"-I{options.build}/include", f"-L{options.build}/lib"]
+    call(["cc", "-O2", "-s", *paths, *sources, "-lkiln_runtime", "-lm", "-o", program])
+
+
+def measure(options: argparse.Namespace) -> bool:
+    program = PACKED_PROGRAM if options.packed else options.work / NAME / "ring-bench"
+    if not options.packed:
+        build(options, program)
+    rows: dict[str, dict[str, float]] = {}
+    print("ring     median us   p99 us   parked us   messages/s   checked")
+    for target in options.targets:
+        calls, messages = TINY_COUNTS if options.tiny else COUNTS[target]
+        try:
+            row = json.loads(call([program, target, str(calls), str(messages)]))
+            if row["wrong"]:
+                raise Failure(f"{row['wrong']} of {row['messages']} replies are wrong")
+        except Failure as failure:
+            print(f"{target:8} FAILED: {failure}")
+            continue
+        rows[target] = row
+        print(
+            f"{target:8} {row['median_us']:9.2f} {row['p99_us']:8.2f} "
+            f"{row['parked_median_us']:11.1f} {row['messages_per_second']:12,} {row['messages']:,}"
+        )
+    path = options.json.with_name("ring.json")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps({"schema_version": 1, "targets": rows}, indent=2) + "\n")
+    print(f"written to {path}")
+    return len(rows) == len(options.targets)
