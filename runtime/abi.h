@@ -96,7 +96,7 @@ typedef struct {
   const char *promotion; // the evidence for the route, as JSON; empty if there is none
   // For a ring kernel on CUDA by `dispatch`: the PTX of runtime/ring/resident_abi.h, which the
   // object's ring kernels share, and the opcode there of this one's stage 0. A ring kernel's CUDA
-  // variant by another route is followed by such a one.
+  // variant by another route may be followed by such a one.
   const char *resident;
   int64_t first_opcode;
 } KilnVariantDef;

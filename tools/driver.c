@@ -219,7 +219,8 @@ static bool add_small_message_variant(Driver *driver, const Kernel *kernel, cons
   compilation.asked.is_forced = true;
   compilation.asked.route = ROUTE_DISPATCH;
   if (!finish_compilation(&compilation)) return false;
-  PUSH(driver->arena, *variants, (Variant){.target = target, .kernel = compilation.kernel});
+  Variant variant = {.target = target, .kernel = compilation.kernel};
+  if (llvm_stays_resident(&variant)) PUSH(driver->arena, *variants, variant);
   return true;
 }
 

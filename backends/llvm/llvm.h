@@ -36,6 +36,9 @@ typedef struct {
   LIST(KilnCertificateDef) certificates;
 } Variant;
 
+// Whether the variant is part of the resident kernel that runs its ring's small messages on CUDA.
+bool llvm_stays_resident(const Variant *variant);
+
 // One kernel for one or more targets, best first. The first gives the signature and `shapes`.
 typedef LIST(Variant) Variants;
 

@@ -20,6 +20,10 @@ enum { POST, IDLE_NS }; // the kernel's parameters
 enum { GLOBAL_SPACE = 1, WORD = 4, CELL = 8, WINDOW_WORDS = KILN_WINDOW_BYTES / WORD };
 enum { WIDTH_STEP = 16, WIDENING = 4 }; // 16 cells are one read of 128 bytes
 
+// The driver compiles the resident kernel as a ring starts, and took 18 s over 67 stages. A kernel
+// with so many is seldom given small messages.
+enum { MAX_STAGES = 32 };
+
 #define INLINING "always-inline,function(sroa,infer-address-spaces)"
 
 typedef LIST(const Variant *) Members;
@@ -368,16 +372,16 @@ static void end_server(Server *s) {
   end_function(&s->e, NULL);
 }
 
-static bool is_member(const Variant *variant) {
+bool llvm_stays_resident(const Variant *variant) {
   return variant->kernel->meta.ring && variant->target->backend == BACKEND_CUDA &&
-         variant->route == KILN_ABI_DISPATCH;
+         variant->route == KILN_ABI_DISPATCH && stages_of(variant->kernel).count <= MAX_STAGES;
 }
 
 static Members members_for(Arena *arena, const Artifact *artifact, const Target *target) {
   Members members = {0};
   FOR_EACH (variants, artifact->kernels)
     FOR_EACH (variant, *variants)
-      if (is_member(variant) && !strcmp(variant->target->processor, target->processor))
+      if (llvm_stays_resident(variant) && !strcmp(variant->target->processor, target->processor))
         PUSH(arena, members, variant);
   return members;
 }
@@ -417,7 +421,7 @@ static Value shared_ptx(Unit *host, const Artifact *artifact, const Target *targ
 
 void attach_resident(Unit *host, const Artifact *artifact, BuiltVariant *built) {
   const Program *program = &built->program;
-  if (!is_member(built->source)) return;
+  if (!llvm_stays_resident(built->source)) return;
   built->resident = shared_ptx(host, artifact, program->target);
   Members members = members_for(host->arena, artifact, program->target);
   for (const Variant **earlier = members.items; *earlier != built->source; earlier++)

@@ -23,7 +23,7 @@ enum { FAULT_AT = 0, MISSING_AT = 4 };
 
 // Adds the resident kernel for that GPU to a module for it, if the artifact has a ring kernel.
 void emit_resident(Unit *gpu, const Artifact *artifact, const Target *target);
-// If the variant is a ring kernel's for CUDA by `dispatch`, gives it its resident kernel and its
+// If the variant stays resident, gives it its resident kernel and its
 // opcodes.
 void attach_resident(Unit *host, const Artifact *artifact, BuiltVariant *built);
 

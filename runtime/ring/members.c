@@ -119,8 +119,8 @@ static KilnStatus prepare(Member *member) {
 static const KilnVariantDef *small_variant(const KilnKernel *kernel, const KilnVariantDef *loaded) {
   if (loaded->resident) return loaded;
   const KilnVariantDef *next = loaded + 1;
-  bool is_paired = loaded->backend == KILN_ABI_CUDA &&
-                   next < kernel->variants + kernel->variant_count && next->resident;
+  bool is_paired = next < kernel->variants + kernel->variant_count && next->resident &&
+                   !strcmp(next->processor, loaded->processor);
   return is_paired && !next->prepare ? next : NULL;
 }
 
@@ -135,8 +135,11 @@ static KilnStatus start_counting(Member *member) {
 
   member->counted_stages = member->variant.stage_count + (has_two ? member->small->stage_count : 0);
   size_t words = (size_t)member->slot_count + 1 + (size_t)member->counted_stages;
-  member->args = kiln_host_allocate(member->call.context, words * sizeof(uint64_t));
+  // The CPU's thread writes these, so they share no pair of lines with what the sender writes.
+  member->args =
+      kiln_host_allocate_aligned(member->call.context, words * sizeof(uint64_t), LINE_PAIR);
   if (!member->args) return KILN_OUT_OF_MEMORY;
+  memset(member->args, 0, words * sizeof(uint64_t));
   member->messages_run = member->args + member->slot_count;
   member->stage_runs = member->messages_run + 1;
   member->small_runs = member->stage_runs + (has_two ? member->variant.stage_count : 0);
