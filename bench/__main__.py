@@ -9,6 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from bench import rings
 from bench.arrays import Arrays, TorchArrays
 from bench.check import run_packed
 from bench.commands import ROOT
@@ -42,7 +43,7 @@ def parse_options() -> argparse.Namespace:
         allow_abbrev=False,
     )
     add = parser.add_argument
-    names = [*(workload.name for workload in WORKLOADS), *MODELS]
+    names = [*(workload.name for workload in WORKLOADS), *MODELS, rings.NAME]
     add("names", nargs="*", metavar="WORKLOAD", help=", ".join(names))
     add_list(
         parser, "--targets", ["cpu", "cuda", "vulkan"], "default: cpu, or in a pack the others"
@@ -125,10 +126,7 @@ def restrict_cores(count: int) -> None:
         os.execv(sys.executable, sys.orig_argv)
 
 
-def main() -> int:
-    options = parse_options()
-    restrict_cores(options.threads or 0)
-    choose_folders(options)
+def run_workloads(options: argparse.Namespace) -> int:
     if options.packed:
         os.chdir(ROOT)
         checked = options.targets if "check" in options.steps else []
@@ -149,6 +147,15 @@ def main() -> int:
     models = [name for name in options.names if name in MODELS]
     passed = benchmark(options) if not models or models != options.names else True
     return 0 if measure_models(models, options) and passed else 1
+
+
+def main() -> int:
+    options = parse_options()
+    restrict_cores(options.threads or 0)
+    choose_folders(options)
+    has_ring, has_others = rings.take_name(options)
+    status = run_workloads(options) if has_others else 0
+    return status if not has_ring or rings.run(options, has_others) else 1
 
 
 if __name__ == "__main__":

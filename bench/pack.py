@@ -76,6 +76,17 @@ def compile_all(
     return failures
 
 
+def start_pack(folder: Path, runner: Path) -> None:
+    if folder.exists() and any(folder.iterdir()):
+        if not (folder / MARK).exists():
+            raise SystemExit(f"error: {folder} is neither empty nor an earlier pack")
+        shutil.rmtree(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / MARK).touch()
+    with contextlib.chdir(folder):
+        copy_programs(runner)
+
+
 def pack(
     folder: Path,
     runner: Path,
@@ -85,14 +96,8 @@ def pack(
     gpu: str | None,
 ) -> bool:
     """With names, packs only those checks. What does not compile is reported and left out."""
-    if folder.exists() and any(folder.iterdir()):
-        if not (folder / MARK).exists():
-            raise SystemExit(f"error: {folder} is neither empty nor an earlier pack")
-        shutil.rmtree(folder)
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / MARK).touch()
+    start_pack(folder, runner)
     with contextlib.chdir(folder):
-        copy_programs(runner)
         failures = compile_all(targets, routes, names, gpu)
     for failure in failures:
         print(f"FAIL {failure}")

@@ -9,9 +9,10 @@ from pathlib import Path
 
 from bench.commands import ROOT, Words, call
 from bench.compare import Failure
+from bench.pack import start_pack
 
 NAME = "ring"
-PACKED_PROGRAM = Path("bin/ring-bench")
+PROGRAM = "ring-bench"
 # Single calls, and then messages in a full ring. A Vulkan submit is some tens of microseconds.
 COUNTS = {"cpu": (100_000, 10_000_000), "cuda": (100_000, 10_000_000), "vulkan": (2000, 100_000)}
 TINY_COUNTS = (20, 2000)
@@ -31,16 +32,14 @@ def build(options: argparse.Namespace, program: Path) -> None:
     flags: Words = [word for target in options.targets for word in ("--target", target)]
     if options.gpu and "cuda" in options.targets:
         flags = [*flags, "--gpu", options.gpu]
-    call(["kiln", "compile", ROOT / "examples/accounts/accounts.kiln", *flags, "-o", f"{folder}/"])
+    spec = ROOT / "examples/accounts/accounts.kiln"
+    call([options.build / "bin/kiln", "compile", spec, *flags, "-o", f"{folder}/"])
     sources = [ROOT / "bench/ring/main.c", folder / "accounts.o"]
     paths = [f"-I{folder}", f"-I{options.build}/include", f"-L{options.build}/lib"]
     call(["cc", "-O2", "-s", *paths, *sources, "-lkiln_runtime", "-lm", "-o", program])
 
 
-def measure(options: argparse.Namespace) -> bool:
-    program = PACKED_PROGRAM if options.packed else options.work / NAME / "ring-bench"
-    if not options.packed:
-        build(options, program)
+def measure(options: argparse.Namespace, program: Path) -> bool:
     rows: dict[str, dict[str, float]] = {}
     print("ring     median us   p99 us   parked us   messages/s   checked")
     for target in options.targets:
@@ -62,3 +61,18 @@ def measure(options: argparse.Namespace) -> bool:
     path.write_text(json.dumps({"schema_version": 1, "targets": rows}, indent=2) + "\n")
     print(f"written to {path}")
     return len(rows) == len(options.targets)
+
+
+def run(options: argparse.Namespace, has_others: bool) -> bool:
+    """Comes after the other workloads, which have started any pack."""
+    if options.packed:
+        program = ROOT / "bin" / PROGRAM
+        is_left_out = has_others and not program.exists()
+        return "bench" not in options.steps or is_left_out or measure(options, program)
+    if not options.pack:
+        build(options, options.work / NAME / PROGRAM)
+        return measure(options, options.work / NAME / PROGRAM)
+    if not has_others:
+        start_pack(options.pack, options.build.resolve() / "bin/kiln-run")
+    build(options, options.pack / "bin" / PROGRAM)
+    return True
