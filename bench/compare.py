@@ -15,6 +15,7 @@ Tolerance = tuple[float, float]
 
 DEFAULT_TOLERANCE = (1e-5, 1e-4)
 F16_TOLERANCE = (2e-3, 2e-3)
+BF16_TOLERANCE = (2e-2, 2e-2)
 
 
 class Failure(Exception):
@@ -25,6 +26,8 @@ def tolerance_of(source: Path, types: dict[str, str]) -> Tolerance:
     stated = re.search(r"^@tolerance\(abs = (\S+), rel = (\S+)\)", source.read_text(), re.MULTILINE)
     if stated:
         return float(stated[1]), float(stated[2])
+    if types.get("T") == "bf16":
+        return BF16_TOLERANCE
     return F16_TOLERANCE if "f16" in types.values() else DEFAULT_TOLERANCE
 
 

@@ -50,9 +50,8 @@ Window window_of(Matrices *m, const Ring *ring) {
     stride = times(ir, stride, lower_value(l, tensor->args[d]));
   for (int n = 0; n < 2; n++) {
     int d = n ? last : outer;
-    Node *left = minus(ir, lower_value(l, tensor->args[d]),
-                       lower_value(l, subscripts_of(ring->read).items[d]));
-    room[n] = convert(ir, T_I32, clamped(ir, left, 0, INT32_MAX));
+    room[n] = binary(ir, OP_SUB, convert(ir, T_I32, lower_value(l, tensor->args[d])),
+                     convert(ir, T_I32, lower_value(l, subscripts_of(ring->read).items[d])));
   }
   return (Window){room[0], room[1], stride};
 }
@@ -435,6 +434,14 @@ static void attend_either_way(Attention *a) {
   append(l, (Node){.op = OP_IF, .imm = IS_LIKELY, ARGS(has_shortcut, arms[0], arms[1])});
 }
 
+// Computes the score's math functions of sizes and scalars before the loop.
+static void hoist_invariants(Lowering *l, Node *score) {
+  Nodes nodes = all_nodes(l->arena, score);
+  FOR_EACH (node, nodes)
+    if (has_trait(*node, MATH) && !(*node)->free_count && !(*node)->uses)
+      remember(l, *node, get(l, new_variable(l, lower_value(l, *node), 1)));
+}
+
 void lower_matrix_attention(Lowering *l, Node *online) {
   Ir *ir = l->ir;
   Node *first = nodes_with_op(l->arena, online->args[1], OP_FOLD).items[0],
@@ -472,6 +479,7 @@ void lower_matrix_attention(Lowering *l, Node *online) {
     a.total_term = rewrite(ir, a.total_term, loosen_exp, ir);
     a.weight_term = rewrite(ir, a.weight_term, loosen_exp, ir);
   }
+  hoist_invariants(l, a.score);
   m->plan->open(m);
   (m->plan->has_shortcut ? attend_either_way : attend)(&a);
   remember_results(&a, values->side);

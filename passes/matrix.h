@@ -36,7 +36,7 @@ typedef struct {
 
 // What a tensor has from the start of a ring's current tile on.
 typedef struct {
-  Node *rows, *columns; // i32
+  Node *rows, *columns; // i32, and negative past the end
   Node *stride;         // in elements, from row to row
 } Window;
 

@@ -300,6 +300,19 @@ static Node *interleave_heads(Ir *ir, Node *stage, Node *row, Node *head, int ru
   return make(ir, prototype);
 }
 
+// A row's results share one division by its total. Beside weights of 16 bits, that loses nothing.
+static Node *divide_once(Ir *ir, Node *each, const Products *p) {
+  Node *total = make(ir, (Node){.op = OP_PICK, .type = T_F32, .imm = 1, ARGS(p->online)});
+  Nodes quotients = nodes_with_op(&ir->arena, each, OP_DIV);
+  FOR_EACH (quotient, quotients) {
+    Node *divisor = (*quotient)->args[1];
+    if (divisor->op != OP_ADD || position_in(args_from(divisor, 0), total) < 0) continue;
+    Node *reciprocal = binary(ir, OP_DIV, real_const(ir, T_F32, 1), divisor);
+    return replace(ir, each, *quotient, binary(ir, OP_MUL, (*quotient)->args[0], reciprocal));
+  }
+  return each;
+}
+
 static Nodes tile_attention(Scheduler *s, Group *g, int width) {
   Ir *ir = s->ir;
   Stager st;
@@ -307,6 +320,7 @@ static Nodes tile_attention(Scheduler *s, Group *g, int width) {
   if (!plan_attention(&st, s, g, &p, width)) bug("schedule", "attention no longer fits its plan");
   TileShape shape = st.plan->attention;
   Node *key = p.online->args[0];
+  if (st.type != T_F32) root_of(g)->each = divide_once(ir, root_of(g)->each, &p);
   choose_layout(ir, root_of(g), p.depth, slice_layout(ir, width));
   choose_layout(ir, root_of(g), key, sums_layout(ir, shape, shape.slice, SPREAD_MATRIX));
   // Later rows of a causal mask take longest, and so go first.
