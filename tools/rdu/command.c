@@ -145,8 +145,10 @@ static bool meets_limits(const RduOptions *rdu, const json_t *report) {
 
 static bool map_entry(Driver *driver, const Design *design, Mapping *mapping) {
   const Kernel *kernel = entry_kernel(driver);
-  if (kernel->level != LEVEL_INDEX)
-    return fail_in(driver->options->file, "'kiln rdu' takes a spec, or IR at the index level");
+  if (kernel->level != LEVEL_INDEX) {
+    diag_error(&driver->diags, kernel->loc, "'kiln rdu' takes a spec, or IR at the index level");
+    return false;
+  }
   Target target = default_target(BACKEND_CPU);
   Compilation compilation = start_compilation(driver, kernel, &target);
   for (int n = 0; n < COUNT_OF(PASSES); n++)
