@@ -25,6 +25,7 @@ static inline __int128 common_divisor(__int128 a, __int128 b) {
 
 // Rounds only if the lowest terms do not fit.
 static inline Ratio ratio(__int128 numerator, __int128 denominator) {
+  if (!numerator) return (Ratio){0, 1};
   __int128 divisor = common_divisor(numerator, denominator);
   numerator /= divisor;
   denominator /= divisor;

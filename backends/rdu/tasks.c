@@ -213,16 +213,18 @@ static void add_reduction(Builder *b, Node *fold) {
   b->task.ops += finds_place; // to carry the position beside the value
 }
 
-static double points_of(const Task *task, int loops) {
+// An empty reduction still takes a step to give its result.
+static double points_of(const Task *task) {
   double points = 1;
-  for (int n = 0; n < loops; n++) points *= task->loops.items[n].length;
+  FOR_EACH (loop, task->loops)
+    points *= fmax(loop->length, loop - task->loops.items >= task->outer_loops);
   return points;
 }
 
 static void finish_task(Builder *b, const char *name, Node *tensor, Nodes subscripts) {
   Finder *f = b->finder;
   Task *t = &b->task;
-  t->points = fmax(points_of(t, t->loops.count), points_of(t, t->outer_loops));
+  t->points = points_of(t);
   if (f->failed) return;
   if (t->points * fmax(t->serial_steps, 1) > MAX_POINTS || f->workload->tasks.count == MAX_TASKS) {
     diag_error(f->diags, t->loc, "the RDU model takes at most %d stages of 2^46 steps each",
@@ -286,7 +288,7 @@ static void add_write(Finder *f, Node *write, Nodes indices, Loc loc) {
   FOR_EACH (index, indices) add_loop(&b, *index, write);
   b.task.outer_loops = indices.count;
   b.task.write = write;
-  if (!points_of(&b.task, indices.count) || map_get(&f->hidden, write->id)) return;
+  if (!points_of(&b.task) || map_get(&f->hidden, write->id)) return;
   FOR_EACH (index, indices) visit(&b, *index, false);
   if (without_casts(value)->op == OP_FOLD && write->kind == COMBINE_SET)
     add_reduction(&b, without_casts(value));
