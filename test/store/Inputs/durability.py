@@ -24,7 +24,9 @@ def db(store: str, *words: str, **environment: str) -> subprocess.CompletedProce
 
 def write_costs(name: str, count: int) -> set[str]:
     ops = [f"{name}-{n}" for n in range(count)]
-    lines = [{"schema_version": 1, "kind": "cost", "op": op, "value": {"median_ns": 5}} for op in ops]
+    lines = [
+        {"schema_version": 1, "kind": "cost", "op": op, "value": {"median_ns": 5}} for op in ops
+    ]
     Path(name).write_text("".join(json.dumps(line) + "\n" for line in lines))
     return set(ops)
 

@@ -3,12 +3,12 @@
 // every later write refused for lack of space.
 #define _GNU_SOURCE
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
-#include <fcntl.h>
 #include <unistd.h>
 
 static bool has_failed(void) {
