@@ -32,7 +32,7 @@ static void print_adapter(const KilnAdapter *adapter) {
          adapter->device_type);
   if (*adapter->driver) printf(", %s", adapter->driver);
   if (*adapter->driver_info) printf(", %s", adapter->driver_info);
-  puts("]");
+  printf("]  vendor 0x%04x, device 0x%04x\n", (unsigned)adapter->vendor, (unsigned)adapter->device);
 }
 
 bool list_devices(Arena *arena, const Options *options) {

@@ -90,8 +90,7 @@ static bool try_case(Certifier *c, Case *one, CaseKind kind, Expected *expected)
   return true;
 }
 
-static bool add_parity(Certifier *c) {
-  Launcher launcher = c->launcher;
+static bool add_parity(Certifier *c, Launcher launcher) {
   Original original = {c->claim.driver, c->targets, &launcher};
   Findings findings = {0};
   bool ok = open_launcher(&launcher) && examine_routes(&original, NULL, &findings);
@@ -103,12 +102,13 @@ static bool add_parity(Certifier *c) {
 
 static bool try_compiled(Certifier *c, Case *given) {
   Driver *driver = c->claim.driver;
-  c->launcher.values = &given->values;
+  Launcher launcher = c->launcher;
+  launcher.values = &given->values;
   Key key;
   // The first call shows that the device takes the code at all.
-  if (!add_measurements(c->outcome, c->launcher, driver->options, false) ||
-      !use_cases(c, given, try_case) || (c->passed && !add_parity(c)) ||
-      (c->passed && !add_measurements(c->outcome, c->launcher, driver->options, true)))
+  if (!add_measurements(c->outcome, launcher, driver->options, false) ||
+      !use_cases(c, given, try_case) || (c->passed && !add_parity(c, launcher)) ||
+      (c->passed && !add_measurements(c->outcome, launcher, driver->options, true)))
     return false;
   if (!key_for_reported_adapter(driver->arena, json_object_get(c->outcome, "adapter"), &key))
     return fail_with("the adapter's identity is not UTF-8");

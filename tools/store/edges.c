@@ -10,7 +10,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { NUDGED_RUNS = 2, NUDGE_ULPS = 4 };
+// In ULP. Rounding may swallow the smaller one whole, where the kernel is nearly flat at first.
+static const int NUDGES[] = {4, 64};
 
 static const char *const CASE_NAMES[CASE_COUNT] = {
     [CASE_GIVEN] = "given",
@@ -186,9 +187,9 @@ const char *ask_about_derived(const Case *derived, Expected *expected) {
 
 // Edge values stay, or a wrong answer at one would pass for a discontinuity. So do 16-bit floats,
 // which are computed with as f32.
-static void nudge(Array *array, uint64_t seed) {
+static void nudge(Array *array, int ulps, uint64_t seed) {
   if (kind_of(array->type) != KIND_FLOAT || array->type.bits == 16) return;
-  double step = NUDGE_ULPS * (array->type.bits == 32 ? 0x1p-24 : 0x1p-53);
+  double step = ulps * (array->type.bits == 32 ? 0x1p-24 : 0x1p-53);
   for (int64_t n = 0, count = shape_count(array->shape); n < count; n++) {
     double value = get_element(array->type, array->data, n).real;
     if (value != rint(value) && fabs(value) != small_value(array->type))
@@ -222,14 +223,14 @@ static void keep_steady(Arena *scratch, const KilnParamDef *param, ExpectedParam
 bool exempt_unstable(const Case *derived, Expected *expected) {
   const KilnKernel *kernel = derived->values.kernel;
   bool ok = true;
-  for (int run = 0; ok && run < NUDGED_RUNS; run++) {
+  for (int run = 0; ok && run < COUNT_OF(NUDGES); run++) {
     Arena scratch = {0};
     Case nudged;
     Expected other;
     ok = copy_case(derived, &scratch, &nudged);
     for (int n = 0; ok && n < kernel->param_count; n++)
       if (changes(derived, CASE_UNITS, n))
-        nudge(input_of(&nudged.values, n), hash_mix((uint64_t)run, (uint64_t)n));
+        nudge(input_of(&nudged.values, n), NUDGES[run], hash_mix((uint64_t)run, (uint64_t)n));
     if (ok && !ask_about_derived(&nudged, &other))
       for (int n = 0; n < kernel->param_count; n++)
         keep_steady(&scratch, &kernel->params[n], &expected->params[n], &other.params[n]);

@@ -138,6 +138,9 @@ const char *problem_with_record(const Record *record) {
   if (record->kind == RECORD_COST &&
       !(json_number_value(json_object_get(record->value, "median_ns")) > 0))
     return "a cost's 'median_ns' is not a positive number";
+  if (record->kind == RECORD_CERTIFICATE &&
+      !json_is_string(json_object_get(record->value, "level")))
+    return "a certificate has no 'level'";
   return NULL;
 }
 

@@ -162,11 +162,15 @@ bool conclude(const Claim *claim, json_t *outcome) {
   const Options *options = claim->driver->options;
   const Kernel *kernel = entry_kernel(claim->driver);
   bool right = is_right(outcome), timed = right && number_in(outcome, "median_ns") > 0;
+  json_t *worst = worst_error(outcome);
+  if (right && json_is_null(worst))
+    return fail_in(options->file, "no element was compared, so there is nothing to certify") ||
+           suggest("give sizes at which kernel '%s' has outputs", kernel->name);
   json_t *value = json_pack("{s:s, s:o, s:b}", "level",
                             timed   ? "timed"
                             : right ? "checked"
                                     : "validated",
-                            "worst_error", worst_error(outcome), "from_report", !!options->report);
+                            "worst_error", worst, "from_report", !!options->report);
   bool on_target = timed && add_ratings(value, &kernel->meta, outcome);
   for (int n = 0; n < COUNT_OF(copied); n++)
     json_object_set(value, copied[n], json_object_get(outcome, copied[n]));
