@@ -185,14 +185,14 @@ const char *ask_about_derived(const Case *derived, Expected *expected) {
 
 // ---- Ill-conditioned elements ----
 
-// Edge values stay, or a wrong answer at one would pass for a discontinuity. So do 16-bit floats,
+// Whole numbers stay, or a wrong answer at one would pass for a discontinuity. So do 16-bit floats,
 // which are computed with as f32.
 static void nudge(Array *array, int ulps, uint64_t seed) {
   if (kind_of(array->type) != KIND_FLOAT || array->type.bits == 16) return;
   double step = ulps * (array->type.bits == 32 ? 0x1p-24 : 0x1p-53);
   for (int64_t n = 0, count = shape_count(array->shape); n < count; n++) {
     double value = get_element(array->type, array->data, n).real;
-    if (value != rint(value) && fabs(value) != small_value(array->type))
+    if (value != rint(value))
       set_real(array, n, value * (hash_mix(seed, (uint64_t)n) & 1 ? 1 + step : 1 - step));
   }
 }
