@@ -132,7 +132,7 @@ static bool try_move(Placer *p, double temperature, int reach, Numbers ring) {
 void anneal(Section *s) {
   Placer p;
   start_placer(&p, s);
-  Numbers ring = {0};
+  Numbers ring = {NEW(&p.arena, int, p.chip->ags), 0, p.chip->ags};
   for (int site = 0; site < p.chip->sites; site++)
     if (p.chip->kinds[site] == UNIT_AG) PUSH(&p.arena, ring, site);
   Unit *best = arena_copy(&p.arena, s->units.items, sizeof(Unit) * (size_t)s->units.count);
