@@ -14,7 +14,13 @@
 
 // A pass may give a temporary one more extent than a user can, for its chunks.
 enum { MAX_RANK = 8, MAX_TEMP_RANK = MAX_RANK + 1 };
-enum { IS_LIKELY = 1, IS_NARROWED = 1, IS_ALONE = 1, IS_GROUP = 1 }; // values of `imm`
+enum {
+  IS_LIKELY = 1,
+  IS_NARROWED = 1,
+  IS_ALONE = 1,
+  IS_STENCIL = -1,
+  IS_GROUP = 1
+}; // values of `imm`
 
 typedef enum { CLASS_NONE, CLASS_BOOL, CLASS_SIGNED, CLASS_UNSIGNED, CLASS_FLOAT } TypeClass;
 
@@ -72,9 +78,12 @@ typedef enum {
   ROLE_INOUT,
   ROLE_RESULT,
   ROLE_LOCAL,    // belongs to one task
-  ROLE_HOST,     // a scalar that the host computes
+  ROLE_HOST,     // a scalar that the host computes, or each worker of a megakernel
   ROLE_PREPARED, // computed from resident inputs when they are bound
+  ROLE_HELD,     // a tile in the registers of a group's threads
 } Role;
+
+typedef enum { STAGE_TASKS, STAGE_RESIDENT, STAGE_COMPACT } Launching;
 
 typedef enum {
   COMBINE_SET,
@@ -105,6 +114,7 @@ typedef enum {
   SPREAD_MASKED,   // the same, but values past the end are masked, and never clamped
   SPREAD_ONCE,     // one step covers the range
   SPREAD_BALANCED, // in steps, but the whole group takes a range that is very long
+  SPREAD_FEW,      // in steps, too few for a sum to need blocks
   SPREAD_MATRIX,   // a matrix unit takes each step whole
 } Spread;
 

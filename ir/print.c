@@ -121,7 +121,7 @@ static void print_constant(Printer *p, const Node *node) {
 static void print_head(Printer *p, const Node *node) {
   const OpInfo *info = op_info(node->op);
   fputs(info->spelling, p->out);
-  if (info->kinds) fprintf(p->out, ".%s", info->kinds[node->kind]);
+  if (info->kinds && *info->kinds[node->kind]) fprintf(p->out, ".%s", info->kinds[node->kind]);
   bool is_position = node->op == OP_PARAM || node->op == OP_PICK || node->op == OP_EXTRACT;
   if (node->op == OP_WRITE && node->imm >= UNCHECKED && node->imm <= GUARDED)
     fprintf(p->out, ".%s", op_info(OP_READ)->kinds[node->imm]);

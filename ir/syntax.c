@@ -22,7 +22,6 @@ Type implied_type(const Node *node) {
   case OP_FAULTED:
   case OP_ANY: return T_BOOL;
   case OP_SIZE:
-  case OP_INDEX:
   case OP_TASK:
   case OP_WORKERS:
   case OP_THREAD:
@@ -34,6 +33,7 @@ Type implied_type(const Node *node) {
   case OP_SCRATCH:
   case OP_OFFSET:
   case OP_RESERVE: return T_PTR;
+  case OP_INDEX:
   case OP_STATE:
   case OP_READ:
   case OP_GET:

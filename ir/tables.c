@@ -28,13 +28,14 @@ Type unsigned_type(int bytes) {
 
 #define NO_KINDS NULL
 static const char *const ROLES[] = {"temp",  "input", "resident", "inout", "result",
-                                    "local", "host",  "prepared", NULL};
+                                    "local", "host",  "prepared", "held",  NULL};
+static const char *const STAGES[] = {"", "resident", "compact", NULL};
 static const char *const COMBINERS[] = {"set", "sum",    "prod",   "max",
                                         "min", "argmax", "argmin", NULL};
 static const char *const SAFETIES[] = {"unchecked", "safe", "guarded", NULL};
 static const char *const ACCESSES[] = {"plain", "readonly", "stream", NULL};
 static const char *const ORDERS[] = {"relaxed", "acquire", "release", NULL};
-static const char *const SPREADS[] = {"steps", "masked", "once", "balanced", "matrix", NULL};
+static const char *const SPREADS[] = {"steps", "masked", "once", "balanced", "few", "matrix", NULL};
 static const char *const INSTRUCTIONS[] = {
 #define INSTRUCTION(id, spelling) spelling,
 #include "ir/instructions.def"

@@ -26,6 +26,7 @@ typedef struct {
   const char *features;  // for LLVM: "+avx2,+fma"
 
   int group_threads;    // in a group that shares a task; 1 on a CPU
+  int resident_threads; // in a group that has a multiprocessor to itself
   int subgroup_threads; // 0 where only the device knows
   int vector_bytes;     // of a vector register, or of a GPU thread's widest access
   int vector_registers;
@@ -44,12 +45,14 @@ typedef struct {
                          // with has_fast_math an f32 result may be 2 ULP off
 
   bool overlaps_launches; // a stage may start early, if it begins with the instruction `follow`
+  bool can_prefetch;
   bool launches_together; // all the groups of a resident stage run at once
   MatrixUnit matrix_unit;
 
   // The static cost model's figures for the whole device.
   int workers; // tasks that run at once
   double bytes_per_ns, ops_per_ns, launch_ns;
+  double wait_ns; // from the end of a megakernel's phase to the start of the next
 } Target;
 
 // The record for a back end's usual machine. A back end refines it for a named processor.

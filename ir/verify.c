@@ -85,7 +85,14 @@ static bool belongs_in_signature(const Node *node) {
 
 static const char *check_place(const Verifier *v, const Node *node) {
   if (needs_stage(node->op) && !in_stage(v)) return "stands outside any stage";
-  if (needs_host(node) && in_stage(v)) return "belongs on the host, not in a stage";
+  bool in_megakernel = in_stage(v) && v->scope->unit->kind != STAGE_TASKS;
+  if (node->op == OP_PHASE && !in_megakernel) return "stands outside any megakernel";
+  if (node->op == OP_STAGE && node->kind && in_megakernel) return "stands in another megakernel";
+  // A stage of one task that sets the host's scalars is on its way into a megakernel.
+  bool is_replicated = node->op == OP_WRITE && in_stage(v) && v->scope->unit->count == 1 &&
+                       v->scope->unit->uses & (USES_MEMORY | USES_LOOP);
+  if (needs_host(node) && in_stage(v) && !in_megakernel && !is_replicated)
+    return "belongs on the host, not in a stage";
   if (belongs_in_signature(node) && !map_get(&v->declared, node->id))
     return "is not in the kernel's signature";
   return NULL;
@@ -161,7 +168,7 @@ static Scope *verify_value(Verifier *v, Node *node) {
 // A `while`'s condition sees the values of its head, and a stage's indices see its threads.
 static void verify_parts(Verifier *v, Node *node) {
   int first = 0;
-  open_scope(v, node->op == OP_STAGE ? node : v->scope->unit);
+  open_scope(v, node->op == OP_STAGE && !in_stage(v) ? node : v->scope->unit);
   if (node->op == OP_FOR) place(v, node->args[0]);
   if (node->op == OP_WHILE) {
     open_scope(v, v->scope->unit);

@@ -9,23 +9,24 @@
 
 // A letter for each argument, explained in `describe_letter`. The last one repeats.
 static const char *const SIGNATURES[OP_COUNT] = {
-    [OP_TENSOR] = "i",     [OP_INDEX] = "iiL",   [OP_SELECT] = "mv",    [OP_READ] = "Ti",
+    [OP_TENSOR] = "i",     [OP_INDEX] = "ccL",   [OP_SELECT] = "mv",    [OP_READ] = "Ti",
     [OP_FOLD] = "xv",      [OP_RUNNING] = "xv",  [OP_LOOP] = "bv",      [OP_ONLINE] = "xv",
     [OP_PICK] = "U",       [OP_LAYOUT] = "i",    [OP_BLOCK] = "S",      [OP_EACH] = "Bx",
-    [OP_WRITE] = "Tvbi",   [OP_FOR] = "xBi",     [OP_WHILE] = "BbB",    [OP_IF] = "bB",
+    [OP_WRITE] = "Tvbi",   [OP_FOR] = "xBc",     [OP_WHILE] = "BbB",    [OP_IF] = "bB",
     [OP_REQUIRE] = "bi",   [OP_SWAP] = "T",      [OP_STAGE] = "Bx",     [OP_ROUTINE] = "B",
     [OP_OFFSET] = "pi",    [OP_GET] = "V",       [OP_SET] = "Vv",       [OP_VECTOR] = "s",
     [OP_ANY] = "m",        [OP_LOAD] = "anm",    [OP_STORE] = "anmv",   [OP_ATOMIC] = "anbs",
-    [OP_EXCHANGE] = "ans", [OP_PREFETCH] = "ai", [OP_SHUFFLE] = "si",   [OP_FAULT] = "m",
+    [OP_EXCHANGE] = "ans", [OP_PREFETCH] = "ac", [OP_SHUFFLE] = "si",   [OP_FAULT] = "m",
     [OP_AFTER] = "Bv",     [OP_STAGED] = "vT",   [OP_DESCRIBE] = "TTi", [OP_INSTRUCTION] = "o",
     [OP_ALIGNED] = "T",    [OP_RESERVE] = "i",   [OP_LAUNCH] = "Riis",  [OP_FETCH] = "p",
-    [OP_ADVANCE] = "pns",  [OP_OBSERVE] = "pn",
+    [OP_ADVANCE] = "pns",  [OP_OBSERVE] = "pn",  [OP_PHASE] = "BTs",
 };
 
 static const char *describe_letter(char letter) {
   switch (letter) {
   case 'a': return "a ptr or a 'shared'";
   case 'b': return "a scalar bool";
+  case 'c':
   case 'i': return "a scalar i64";
   case 'm': return "a bool";
   case 'n': return "an integer";
@@ -56,6 +57,7 @@ static bool fits_letter(const Node *arg, char letter, Level level) {
   switch (letter) {
   case 'a': return scalar == T_PTR || arg->op == OP_SHARED;
   case 'b': return scalar == T_BOOL;
+  case 'c': return scalar == T_I64 || (scalar == T_I32 && level == LEVEL_LANE);
   case 'i': return scalar == T_I64;
   case 'm': return type == T_BOOL;
   case 'n': return is_integer(type);
@@ -265,6 +267,11 @@ static const char *check_op(const Node *node, Level level) {
   case OP_PERMUTE: return check_lane_choice(node);
   case OP_ATOMIC:
   case OP_EXCHANGE: return check_atomic(node);
+  case OP_PHASE:
+    return node->args[2]->type == T_U32 && is_const(node->args[2]) && node->imm >= 0 &&
+                   node->imm < 32
+               ? NULL
+               : "needs a counter below 32, and a constant u32";
   case OP_ADVANCE: return node->args[2]->type == T_U32 ? NULL : "must add a u32";
   case OP_OBSERVE: return node->kind == ORDER_RELEASE ? "cannot release" : NULL;
   case OP_LAUNCH: return node->args[0]->imm > 0 ? NULL : "needs a routine with threads";

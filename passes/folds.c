@@ -13,6 +13,11 @@ bool continues_chain(const Node *outer, const Node *inner) {
          outer->kind < COMBINE_ARGMAX;
 }
 
+bool is_plain_sum(const Node *fold) {
+  return fold->op == OP_FOLD && fold->kind == COMBINE_SUM && is_float(fold->type) &&
+         !(fold->args[1]->uses & (USES_LOOP | USES_GUARD));
+}
+
 static void mark_shared(Finder *f, Node *node) {
   if (!(node->uses & USES_LOOP) || map_get(&f->shared, node->id)) return;
   map_put(&f->shared, node->id, node);

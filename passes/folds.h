@@ -19,6 +19,8 @@ typedef LIST(FoldSite) FoldSites;
 // Outer folds come before those in them.
 FoldSites folds_in(Ir *ir, Node *each);
 bool continues_chain(const Node *outer, const Node *inner);
+// A float sum with no loop or guard in its terms.
+bool is_plain_sum(const Node *fold);
 // Whether `value`, put in place of the read, would run its fold again at each step of another. One
 // that needs a guard cannot be hoisted out of that loop.
 bool would_repeat(Ir *ir, Node *each, const Node *read, const Node *value);

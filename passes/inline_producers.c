@@ -5,6 +5,7 @@
 
 // Bounds on what one statement may grow to, so that compile time stays linear.
 enum { MAX_INLINED_NODES = 600, MAX_READERS = 32 };
+enum { RECOMPUTED_OPERATIONS = 8 }; // which a product that streams its weights has to spare
 
 typedef struct {
   Flow *flow;
@@ -52,6 +53,8 @@ static bool is_worth_inlining(const Producer *p, double count, bool feeds_folds)
   Ir *ir = p->flow->ir;
   double each = work_in(ir, value_of(p->write)), bytes = guess_bytes(ir, p->tensor);
   double elements = bytes / type_bytes(p->tensor->type);
+  // Storing it would cost a megakernel a wait, in which a worker could do thousands of operations.
+  if (c->is_resident && each <= RECOMPUTED_OPERATIONS) return true;
   // A tile of it can stay on chip, unless folds read it; a CPU's caches hold whole rows too.
   bool stays_near = !feeds_folds || (c->target->group_threads == 1 && p->tensor->count > 1);
   // A tensor of open size may well be so large that a launch is nothing beside it.

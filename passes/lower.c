@@ -1,11 +1,14 @@
 // TILE to LANE: writes the host's routines, and a routine for each stage.
 #include "passes/lower.h"
 
+#include "passes/narrow_indices.h"
 #include "passes/pipeline.h"
 
 // The pools of runtime/abi.h.
 enum { POOL_WORKSPACE, POOL_PREPARED };
 enum { SCRATCH_ALIGNMENT = 64 };
+// CUDA takes 511 arguments. Past the first number, a stage computes all that it can for itself.
+enum { MANY_ARGUMENTS = 320, MAX_ARGUMENTS = 500 };
 
 // An argument, with as much of its range as a mask can tell the passes that follow.
 static Node *parameter(Ir *ir, int slot, Type type, Range range) {
@@ -18,6 +21,7 @@ typedef struct {
   Lowering *l;
   Map is_host, seen, replacements;
   Nodes values;
+  bool is_thrifty; // with registers, which a megakernel would fill with invariants
 } Arguments;
 
 static bool is_host_value(Arguments *a, Node *node) {
@@ -38,6 +42,8 @@ static void find_arguments(Arguments *a, Node *node) {
                   node->op == OP_NEG || has_trait(node, COMPARES) || node->type == T_BOOL;
   bool computes = has_trait(node, ELEMENTWISE) &&
                   (is_cheap || node->type != T_I64 || is_float(node->args[0]->type));
+  if (a->is_thrifty && computes && is_cheap) computes = is_float(node->args[0]->type);
+  computes |= a->values.count >= MANY_ARGUMENTS && has_trait(node, PURE) && node->count;
   if (computes || !is_host_value(a, node)) {
     FOR_ARGS (arg, node, 0) find_arguments(a, *arg);
     return;
@@ -72,72 +78,6 @@ static Node *place_locals(Lowering *l, Node *stage) {
   return bytes;
 }
 
-// The last index varies fastest. A GPU has fewer than 2^32 tasks, and divides those much faster.
-static void bind_task(Lowering *l, Nodes indices, Node **counts) {
-  Ir *ir = l->ir;
-  Type type = l->c->target->group_threads > 1 ? T_U32 : T_U64;
-  Node *task = convert(ir, type, make(ir, (Node){.op = OP_TASK, .type = T_I64}));
-  for (int n = indices.count - 1; n >= 0; n--) {
-    Node *count = convert(ir, type, greater(ir, counts[n], index_const(ir, 1)));
-    Node *place = n ? binary(ir, OP_REMAINDER, task, count) : task;
-    push_value(l, indices.items[n],
-               is_int(count, 1) ? index_const(ir, 0) : convert(ir, T_I64, place));
-    task = binary(ir, OP_QUOTIENT, task, count);
-  }
-}
-
-// On a GPU, a branch after each checked load would keep the next load from starting. So failures
-// are reported at the end, unless a loop that may never end has to hear of them.
-static void lower_task(Lowering *l, Node *stage) {
-  bool can_wait = l->threads > 1 && !nodes_with_op(l->arena, stage, OP_LOOP).count &&
-                  !nodes_with_op(l->arena, stage, OP_WHILE).count;
-  Nodes failures = can_wait ? nodes_with_op(l->arena, stage, OP_FAIL) : (Nodes){0};
-  l->failures = (Map){.arena = l->arena};
-  FOR_EACH (failure, failures)
-    map_put(&l->failures, (*failure)->id, new_variable(l, bool_const(l->ir, false), 1));
-  lower_statements(l, stage->args[0]);
-  FOR_EACH (failure, failures)
-    report_failure(l, *failure, get(l, map_get(&l->failures, (*failure)->id)));
-}
-
-static void lower_stage(Lowering *l, Node *stage) {
-  Ir *ir = l->ir;
-  Nodes indices = indices_of(stage), written = tensors_written(l->arena, stage);
-  Node *tasks = index_const(ir, 1), **counts = NEW(l->arena, Node *, indices.count);
-  for (int n = 0; n < indices.count; n++) {
-    counts[n] = lower_value(l, length_of(ir, indices.items[n]));
-    tasks = binary(ir, OP_MUL, tasks, counts[n]);
-  }
-  Node *scratch = place_locals(l, stage);
-  Frame *host_frame = l->frame;
-  l->host = l->scope;
-  l->threads = (int)stage->imm;
-  l->loads_freely = l->threads > 1 && !(stage->uses & USES_LOOP);
-  l->written = l->volatility = l->exchanges = l->runs = (Map){.arena = l->arena};
-  FOR_EACH (tensor, written) map_put(&l->written, (*tensor)->id, *tensor);
-  l->epoch++;
-  open_scope(l);
-  if (l->c->target->overlaps_launches)
-    append(l, (Node){.op = OP_INSTRUCTION, .kind = INSTRUCTION_FOLLOW});
-  bind_task(l, indices, counts);
-  lower_task(l, stage);
-  Node *body = close_scope(l);
-  l->frame = host_frame;
-  l->host = NULL;
-  l->threads = 1;
-  l->epoch++;
-
-  Arguments a = {l, {.arena = l->arena}, {.arena = l->arena}, {.arena = l->arena}, {0}};
-  find_arguments(&a, body);
-  body = rewrite_with(ir, body, &a.replacements, NULL, NULL);
-  Node *routine = make(
-      ir,
-      (Node){
-          .op = OP_ROUTINE, .imm = stage->imm, .name = stage->name, .loc = stage->loc, ARGS(body)});
-  Nodes args = joined(ir, (Nodes){(Node *[]){routine, tasks, scratch}, 3, 3}, a.values);
-  append(l, (Node){.op = OP_LAUNCH, .args = args.items, .count = args.count});
-}
-
 typedef struct {
   Map *map;
   uint64_t key;
@@ -151,6 +91,138 @@ static void override(Lowering *l, Undos *undos, Map *map, const Node *key, Node 
   map_put(map, key->id, value);
 }
 
+static void undo(Undos undos) {
+  for (int n = undos.count - 1; n >= 0; n--)
+    map_put(undos.items[n].map, undos.items[n].key, undos.items[n].old);
+}
+
+Node *tasks_of(Lowering *l, Node *stage) {
+  Node *tasks = index_const(l->ir, 1);
+  FOR_ARGS (index, stage, 1)
+    tasks = binary(l->ir, OP_MUL, tasks, lower_value(l, length_of(l->ir, *index)));
+  return tasks;
+}
+
+// The last index varies fastest. A GPU has fewer than 2^32 tasks, and divides those much faster.
+void bind_task(Lowering *l, Node *stage, Node *task) {
+  Ir *ir = l->ir;
+  Type type = l->c->target->group_threads > 1 ? T_U32 : T_U64;
+  Nodes indices = indices_of(stage);
+  task = convert(ir, type, task);
+  for (int n = indices.count - 1; n >= 0; n--) {
+    Node *length = lower_value(l, length_of(ir, indices.items[n]));
+    Node *count = convert(ir, type, greater(ir, length, index_const(ir, 1)));
+    Node *place = n ? binary(ir, OP_REMAINDER, task, count) : task;
+    place = l->worker ? known_small(ir, place) : convert(ir, T_I64, place);
+    push_value(l, indices.items[n], is_int(count, 1) ? index_const(ir, 0) : place);
+    task = binary(ir, OP_QUOTIENT, task, count);
+  }
+}
+
+// On a GPU, a branch after each checked load would keep the next load from starting. So failures
+// are reported at the end, unless a loop that may never end has to hear of them.
+static void lower_checked(Lowering *l, Node *stage) {
+  bool can_wait = l->threads > 1 && !nodes_with_op(l->arena, stage, OP_LOOP).count &&
+                  !nodes_with_op(l->arena, stage, OP_WHILE).count;
+  Nodes failures = can_wait ? nodes_with_op(l->arena, stage, OP_FAIL) : (Nodes){0};
+  FOR_EACH (failure, failures)
+    map_put(&l->failures, (*failure)->id, new_variable(l, bool_const(l->ir, false), 1));
+  lower_statements(l, stage->args[0]);
+  FOR_EACH (failure, failures)
+    report_failure(l, *failure, get(l, map_get(&l->failures, (*failure)->id)));
+}
+
+// Whether a worker's stage folds over reads that stand under conditions on their own indices.
+static bool is_stencil_fold(Lowering *l, Node *stage) {
+  Nodes selects = nodes_with_op(l->arena, stage, OP_SELECT);
+  FOR_EACH (select, selects)
+    if ((*select)->args[0]->free_count && !(*select)->args[0]->uses &&
+        (*select)->uses & USES_GUARD && !((*select)->uses & USES_LOOP))
+      return true;
+  return false;
+}
+
+void lower_task(Lowering *l, Node *stage, Node *task) {
+  Lowering outer = *l;
+  Nodes written = tensors_written(l->arena, stage);
+  l->stage = stage;
+  l->threads = (int)stage->imm;
+  l->alive = NULL;
+  l->is_cold = l->worker != NULL; // one copy of each loop, so that a megakernel stays small
+  l->loads_freely = l->threads > 1 && !stage->kind &&
+                    (!(stage->uses & USES_LOOP) || (l->worker && is_stencil_fold(l, stage)));
+  l->written = l->volatility = l->runs = l->failures = (Map){.arena = l->arena};
+  FOR_EACH (tensor, written) map_put(&l->written, (*tensor)->id, *tensor);
+  l->epoch++;
+  open_scope(l);
+  if (stage->kind != STAGE_TASKS) {
+    lower_megakernel(l, stage);
+  } else {
+    bind_task(l, stage, task);
+    lower_checked(l, stage);
+  }
+  close_branch(l, bool_const(l->ir, true));
+  l->epoch++;
+  l->frame = outer.frame;
+  l->threads = outer.threads;
+  l->alive = outer.alive;
+  l->is_cold = outer.is_cold;
+  l->loads_freely = outer.loads_freely;
+  l->written = outer.written;
+  l->volatility = outer.volatility;
+  l->failures = outer.failures;
+}
+
+// The scalars that a stage sets, and the addresses that it swaps, are variables of its own. The
+// host is not told of either.
+static Undos take_variables(Lowering *l, Node *stage) {
+  Undos undos = {0};
+  Nodes nodes = all_nodes(l->arena, stage);
+  FOR_EACH (node, nodes) {
+    bool sets = (*node)->op == OP_WRITE && tensor_of(*node)->kind == ROLE_HOST;
+    for (int n = 0; n < ((*node)->op == OP_SWAP ? 2 : sets); n++) {
+      Node *tensor = (*node)->args[n], *place = map_get(&l->places, tensor->id);
+      if (map_get(&l->variables, place->id) == place) continue;
+      Node *own =
+          new_variable(l, sets ? int_const(l->ir, tensor->type, 0) : address_of(l, tensor), 1);
+      map_put(&l->variables, own->id, own);
+      override(l, &undos, &l->places, tensor, own);
+    }
+  }
+  return undos;
+}
+
+static void lower_stage(Lowering *l, Node *stage) {
+  Ir *ir = l->ir;
+  Node *tasks = tasks_of(l, stage), *scratch = place_locals(l, stage);
+  l->host = l->scope;
+  l->arrays = l->variables = (Map){.arena = l->arena};
+  open_scope(l);
+  if (l->c->target->overlaps_launches && stage->kind == STAGE_TASKS)
+    append(l, (Node){.op = OP_INSTRUCTION, .kind = INSTRUCTION_FOLLOW});
+  Undos undos = take_variables(l, stage);
+  lower_task(l, stage, make(ir, (Node){.op = OP_TASK, .type = T_I64}));
+  undo(undos);
+  Node *body = close_scope(l);
+  l->host = NULL;
+
+  Arguments a = {l,   {.arena = l->arena},       {.arena = l->arena}, {.arena = l->arena},
+                 {0}, stage->kind != STAGE_TASKS};
+  find_arguments(&a, body);
+  if (a.values.count > MAX_ARGUMENTS && l->c->target->group_threads > 1)
+    diag_error(l->c->diags, stage->loc, "one launch would need %d arguments, and the limit is %d",
+               a.values.count, MAX_ARGUMENTS);
+  body = rewrite_with(ir, body, &a.replacements, NULL, NULL);
+  if (stage->kind == STAGE_COMPACT && a.values.count < MANY_ARGUMENTS)
+    body = narrow_indices(ir, body);
+  Node *routine = make(
+      ir,
+      (Node){
+          .op = OP_ROUTINE, .imm = stage->imm, .name = stage->name, .loc = stage->loc, ARGS(body)});
+  Nodes args = joined(ir, (Nodes){(Node *[]){routine, tasks, scratch}, 3, 3}, a.values);
+  append(l, (Node){.op = OP_LAUNCH, .args = args.items, .count = args.count});
+}
+
 // A size that is a multiple of n is spelled n * (size / n), which the index algebra can see
 // through.
 static void learn(Lowering *l, Undos *undos, Node *condition) {
@@ -161,7 +233,7 @@ static void learn(Lowering *l, Undos *undos, Node *condition) {
   if (!rest || rest->op != OP_MOD || rest->args[0]->op != OP_SIZE || !is_const(rest->args[1]))
     return;
   Node *size = lower_value(l, rest->args[0]), *divisor = rest->args[1];
-  if (divisor->imm > 0)
+  if (divisor->imm > 0 && known_divisor(l->ir, size) % divisor->imm)
     override(l, undos, &l->places, rest->args[0],
              times(l->ir, floor_div(l->ir, size, divisor), divisor));
 }
@@ -169,19 +241,22 @@ static void learn(Lowering *l, Undos *undos, Node *condition) {
 Node *lower_knowing(Lowering *l, Node *condition, Node *statements) {
   Undos undos = {0};
   Map memo = l->memo;
-  if (!l->host) learn(l, &undos, condition);
+  if (!l->host || l->alive) learn(l, &undos, condition);
   if (undos.count) l->memo = (Map){.arena = l->arena};
   open_scope(l);
   lower_statements(l, statements);
   if (undos.count) l->memo = memo;
-  for (int n = undos.count - 1; n >= 0; n--)
-    map_put(undos.items[n].map, undos.items[n].key, undos.items[n].old);
+  undo(undos);
   return close_scope(l);
 }
 
 void lower_host_statement(Lowering *l, Node *node) {
   if (node->op == OP_STAGE) {
-    lower_stage(l, node);
+    (l->worker ? lower_share_of : lower_stage)(l, node);
+  } else if (node->op == OP_PHASE) {
+    lower_phase(l, node);
+  } else if (node->op == OP_REQUIRE && l->worker) {
+    lower_check(l, node);
   } else if (node->op == OP_SWAP) {
     Node *a = address_of(l, node->args[0]), *b = address_of(l, node->args[1]);
     set(l, map_get(&l->places, node->args[0]->id), b);
@@ -206,8 +281,10 @@ static void declare_variables(Lowering *l, Node *program) {
       map_put(&l->places, (*node)->id, new_variable(l, int_const(l->ir, (*node)->type, 0), 1));
     for (int i = 0; (*node)->op == OP_SWAP && i < 2; i++) {
       Node *place = map_get(&l->places, (*node)->args[i]->id);
-      if (place->op != OP_VARIABLE)
-        map_put(&l->places, (*node)->args[i]->id, new_variable(l, place, 1));
+      if (!place || place->op == OP_VARIABLE) continue; // a task's own tensors have none yet
+      Node *origin = map_get(&l->origins, (*node)->args[0]->id);
+      map_put(&l->origins, (*node)->args[i]->id, origin ? origin : place);
+      map_put(&l->places, (*node)->args[i]->id, new_variable(l, place, 1));
     }
   }
 }
@@ -238,6 +315,7 @@ static Node *lower_routine(Compilation *c, Node *program, const char *name) {
                 .places = empty,
                 .read = empty,
                 .aligned = empty,
+                .origins = empty,
                 .host_nodes = empty,
                 .threads = 1};
   open_scope(&l);

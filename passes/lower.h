@@ -55,15 +55,23 @@ typedef struct {
   Map places;     // tensors to their addresses or variables; sizes and scalars to their values
   Map read;       // the tensors that the program reads
   Map aligned;    // the tensors whose addresses a branch around here has tested
+  Map origins;    // for a tensor that swaps, the address that the first of its pair started with
   Map host_nodes; // the statements and loop counters of the host's routine
 
   // In a stage:
   Scope *host;
+  Node *stage;
   int threads;
-  Map written, volatility, exchanges, runs;
+  Map written, volatility, runs;
+  Map arrays;        // the shared memory that its parts take turns to use
+  Map variables;     // the host's, to their values at the launch; and its own, to themselves
   Map failures;      // each `fail` whose report waits for the task's end, to its flag
   bool loads_freely; // on a GPU, in a stage without folds
   bool is_cold;      // in the general copy of a loop's body
+
+  // In a megakernel:
+  struct Worker *worker;
+  Node *alive; // outside its tasks, a variable that turns false once the launch has failed
 } Lowering;
 
 // lower_values.c
@@ -77,11 +85,14 @@ Node *get(Lowering *l, Node *variable);
 void set(Lowering *l, Node *variable, Node *value);
 Node *any_lane(Ir *ir, Node *mask);
 Node *one_lane(Ir *ir, Node *value, int lane);
+Node *vector_of(Ir *ir, Node **lanes, int count);
 Node *iota(Ir *ir, Type type, int lanes);
 Node *lower_value(Lowering *l, Node *node);
 void report_failure(Lowering *l, const Node *failure, Node *reached);
 void remember(Lowering *l, Node *node, Node *value);
 uint64_t pair_key(Lowering *l, uint64_t a, uint64_t b);
+// For the f32s of a LANE value, where they are known better than by a cast.
+uint64_t widened_key(Lowering *l, const Node *value);
 Node *recall(Lowering *l, uint64_t key);
 void memorise(Lowering *l, uint64_t key, Node *value, bool is_volatile);
 bool is_volatile(Lowering *l, Node *node);
@@ -165,6 +176,7 @@ typedef struct {
 typedef struct Reduction {
   int width;
   Combiner combiner;
+  // NULL if each part is combined with its like.
   Tuple (*merge)(Ir *ir, const struct Reduction *reduction, Tuple a, Tuple b);
 } Reduction;
 
@@ -173,7 +185,29 @@ Tuple merge_lanes(Ir *ir, const Reduction *reduction, Tuple tuple);
 void merge_threads(Lowering *l, const Reduction *reduction, Layout layout, Tuple *tuples,
                    int count);
 
+// Shared memory that all who ask for the same may use, each between barriers of its own.
+Node *shared_array(Lowering *l, Type type, int elements, int number);
+
+// lower_held.c
+// Remembers every read of a held tensor in the writes, at every point.
+void gather_held(Lowering *l, Nodes writes);
+Node *held_register(Lowering *l, const Node *write);
+
+// lower_phases.c
+void lower_megakernel(Lowering *l, Node *stage);
+void lower_phase(Lowering *l, Node *phase);
+// The worker's tasks of a stage.
+void lower_share_of(Lowering *l, Node *stage);
+void lower_check(Lowering *l, Node *require);
+
+// lower_prefetch.c. The task need not exist.
+void prefetch_task(Lowering *l, Node *stage, Node *task);
+
 // lower.c
+Node *tasks_of(Lowering *l, Node *stage);
+// Pushes a frame for each of the stage's indices.
+void bind_task(Lowering *l, Node *stage, Node *task);
+void lower_task(Lowering *l, Node *stage, Node *task);
 // Lowers a block of the host's that runs when the condition holds, knowing what that says about the
 // alignment of tensors and sizes.
 Node *lower_knowing(Lowering *l, Node *condition, Node *statements);

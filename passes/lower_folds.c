@@ -82,12 +82,26 @@ static Node *add_term(Lowering *l, Node *sum, Node *term) {
   return fused(l->ir, a, lower_value(l, term->args[1]), sum);
 }
 
+// Whether the term is a product of loads that each give zero past the end of the fold.
+static bool vanishes_past_end(Lowering *l, const Folding *f, Node *term) {
+  if (term->op == OP_MUL)
+    return vanishes_past_end(l, f, term->args[0]) && vanishes_past_end(l, f, term->args[1]);
+  if (term->op == OP_CAST) term = term->args[0];
+  bool vanishes = term->op == OP_READ && term->kind == SAFE && tensor_of(term)->kind != ROLE_HOST;
+  FOR_EACH (level, f->levels)
+    vanishes = vanishes && depends_on(term, (*level)->args[0]) &&
+               !frame_of(l, (*level)->args[0])->is_clamped;
+  return vanishes;
+}
+
 static void accumulate(Lowering *l, Folding *f, Tuple into) {
   Ir *ir = l->ir;
   Combiner combiner = f->reduction.combiner;
   Node *counts = term_counts(l, f), *old = get(l, into.parts[0]), *next;
   if (combiner == COMBINE_SUM) {
     next = add_term(l, old, f->operand);
+    if (l->worker && !l->loads_freely && counts->lanes == 1 && vanishes_past_end(l, f, f->operand))
+      counts = bool_const(ir, true);
   } else if (combiner < COMBINE_ARGMAX) {
     next = combine(ir, combiner, old, lower_value(l, f->operand));
   } else {
@@ -201,7 +215,7 @@ static int find_blocked_level(Lowering *l, const Folding *f) {
   for (int level = f->levels.count - 1; level >= 0; level--) {
     Node *index = f->levels.items[level]->args[0];
     Layout layout = layout_of(l->ir, index);
-    if (layout.spread == SPREAD_ONCE) continue;
+    if (layout.spread == SPREAD_ONCE || layout.spread == SPREAD_FEW) continue;
     steps *= ceil((double)length_of(l->ir, index)->range.hi / (double)layout.step->range.lo);
     if (steps > 2 * BLOCK_STEPS || steps < 0) return level;
   }
@@ -242,6 +256,37 @@ static Folding start_folding(Lowering *l, Node *root, Reduction reduction) {
   return f;
 }
 
+// The threads agree on the peak first, so that each rescales its sums only once.
+static void merge_online_threads(Lowering *l, const Folding *f, Layout layout, Tuple *results) {
+  int count = f->points.count, width = f->reduction.width - 1;
+  Tuple *peaks = arena_copy(l->arena, results, sizeof *results * (size_t)count);
+  Tuple *sums = NEW(l->arena, Tuple, count);
+  merge_threads(l, &(Reduction){1, COMBINE_MAX, NULL}, layout, peaks, count);
+  for (int p = 0; p < count; p++)
+    for (int n = 0; n < width; n++)
+      sums[p].parts[n] = binary(l->ir, OP_MUL, results[p].parts[1 + n],
+                                rescaling(l->ir, results[p].parts[0], peaks[p].parts[0]));
+  merge_threads(l, &(Reduction){width, COMBINE_SUM, NULL}, layout, sums, count);
+  for (int p = 0; p < count; p++)
+    for (int n = 0; n <= width; n++)
+      results[p].parts[n] = n ? sums[p].parts[n - 1] : peaks[p].parts[0];
+}
+
+static Node *shift_of(Ir *ir, const Node *power) {
+  return is_const(power)       ? index_const(ir, __builtin_ctzll((uint64_t)power->imm))
+         : power->op == OP_SHL ? power->args[1]
+                               : NULL;
+}
+
+// If the outer index's threads lie next to the inner one's, makes its layout stand for them all.
+static bool join_layouts(Ir *ir, Layout *outer, Layout inner) {
+  Node *a = shift_of(ir, outer->threads), *b = shift_of(ir, inner.threads);
+  if (!a || !b || !is_int(inner.spacing, 1) || outer->spacing != inner.threads) return false;
+  outer->threads = binary(ir, OP_SHL, inner.spacing, plus(ir, a, b));
+  outer->spacing = inner.spacing;
+  return true;
+}
+
 static Tuple *run_folding(Lowering *l, Folding *f) {
   run_level(l, f);
   Tuple *results = NEW(l->arena, Tuple, f->points.count);
@@ -258,13 +303,63 @@ static Tuple *run_folding(Lowering *l, Folding *f) {
     }
     if (!f->is_scalar) results[p] = merge_lanes(l->ir, &f->reduction, results[p]);
   }
-  FOR_EACH (level, f->levels)
-    merge_threads(l, &f->reduction, layout_of(l->ir, (*level)->args[0]), results, f->points.count);
+  for (int level = 0; level < f->levels.count; level++) {
+    Layout layout = layout_of(l->ir, f->levels.items[level]->args[0]);
+    if (level + 1 < f->levels.count &&
+        join_layouts(l->ir, &layout, layout_of(l->ir, f->levels.items[level + 1]->args[0])))
+      level++;
+    if (f->root->op == OP_ONLINE && !is_int(layout.threads, 1))
+      merge_online_threads(l, f, layout, results);
+    else
+      merge_threads(l, &f->reduction, layout, results, f->points.count);
+  }
   return results;
+}
+
+typedef struct {
+  LIST(Folding) sums;
+} Together;
+
+static void step_together(Lowering *l, void *context) {
+  FOR_EACH (f, ((Together *)context)->sums) fold_step(l, f);
+}
+
+// Short sums that share an index run in one loop, with their loads in flight together.
+static bool lower_sums_together(Lowering *l, Node *first) {
+  Ir *ir = l->ir;
+  Layout layout = layout_of(ir, first->args[0]);
+  bool is_short = l->worker && (layout.spread == SPREAD_FEW || layout.spread == SPREAD_ONCE);
+  Nodes folds = is_short ? nodes_with_op(l->arena, l->stage, OP_FOLD) : (Nodes){0};
+  Nodes terms = {0}, sums = {0};
+  FOR_EACH (sum, folds)
+    if ((*sum)->args[0] == first->args[0] && is_plain_sum(*sum) && sums.count < MAX_PARTS &&
+        same_nodes((Nodes){(*sum)->free, (*sum)->free_count, 0},
+                   (Nodes){first->free, first->free_count, 0}))
+      PUSH(l->arena, sums, *sum);
+  Bundle points = bundle_of(l, first);
+  if (sums.count < 2 || position_in(sums, first) < 0 || points.lanes > 1) return false;
+  Together all = {0};
+  FOR_EACH (sum, sums) {
+    PUSH(l->arena, all.sums, start_folding(l, *sum, (Reduction){1, COMBINE_SUM, NULL}));
+    PUSH(l->arena, terms, (*sum)->args[1]);
+  }
+  run_loop(l, (Loop){first->args[0], terms, .step = step_together, .context = &all});
+  Reduction reduction = {sums.count, COMBINE_SUM, NULL};
+  Tuple *totals = NEW(l->arena, Tuple, points.count);
+  for (int p = 0; p < points.count; p++) {
+    for (int n = 0; n < sums.count; n++)
+      totals[p].parts[n] = get(l, all.sums.items[n].accumulators[p].parts[0]);
+    totals[p] = merge_lanes(ir, &reduction, totals[p]);
+  }
+  merge_threads(l, &reduction, layout, totals, points.count);
+  for (int p = 0; visit_point(l, &points, p); p++)
+    for (int n = 0; n < sums.count; n++) remember(l, sums.items[n], totals[p].parts[n]);
+  return true;
 }
 
 void lower_fold(Lowering *l, Node *node) {
   Ir *ir = l->ir;
+  if (lower_sums_together(l, node)) return;
   bool finds_place = node->kind >= COMBINE_ARGMAX;
   Folding f = start_folding(
       l, node, (Reduction){1 + finds_place, node->kind, finds_place ? merge_best : NULL});

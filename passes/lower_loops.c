@@ -240,6 +240,17 @@ static void run_steps(Lowering *l, const Run *run, Node *from, Node *to) {
   close_counted(l, counter);
 }
 
+// A size-fitted number of threads is a power of two, which spares each task a long division.
+static Node *steps_over(Lowering *l, Layout layout, Node *span) {
+  Ir *ir = l->ir;
+  int each = layout.copies * layout.lanes;
+  if (layout.threads->op != OP_SHL || layout.step != times_imm(ir, layout.threads, each))
+    return ceil_div(ir, span, lower_value(l, layout.step));
+  Node *rounded = plus_imm(ir, plus(ir, span, lower_value(l, layout.threads)), -1);
+  return ceil_div(ir, binary(ir, OP_SHR, rounded, lower_value(l, layout.threads->args[1])),
+                  index_const(ir, each));
+}
+
 void run_loop(Lowering *l, Loop loop) {
   Ir *ir = l->ir;
   Run run = {loop, layout_of(ir, loop.index), NULL, NULL, false};
@@ -255,7 +266,7 @@ void run_loop(Lowering *l, Loop loop) {
   Node *span = is_tame(ir, minus(ir, run.hi, run.lo))
                    ? greater(ir, minus(ir, run.hi, run.lo), zero)
                    : minus(ir, greater(ir, run.hi, run.lo), run.lo);
-  Node *steps = ceil_div(ir, span, lower_value(l, run.layout.step));
+  Node *steps = steps_over(l, run.layout, span);
   if (!loop.end_block || steps->range.hi <= BLOCK_STEPS) {
     run_steps(l, &run, zero, steps);
     if (loop.end_block) loop.end_block(l, loop.context, steps);
@@ -300,12 +311,14 @@ Node *lower_running(Lowering *l, Node *running) {
 // A failed read gives zero, on which a `while` may never end. So in a stage each one counts its
 // rounds, and now and then looks whether the launch has failed.
 static Node *count_rounds(Lowering *l) {
-  return l->host && l->can_fail ? new_variable(l, int_const(l->ir, T_U32, 0), 1) : NULL;
+  return l->host && l->can_fail && !l->alive ? new_variable(l, int_const(l->ir, T_U32, 0), 1)
+                                             : NULL;
 }
 
 static Node *unless_failed(Lowering *l, Node *rounds, Node *condition) {
   enum { ROUNDS_PER_LOOK = 1 << 14 }; // a GPU takes microseconds to look
   Ir *ir = l->ir;
+  if (l->alive) return binary(ir, OP_AND, condition, get(l, l->alive));
   if (!rounds) return condition;
   Node *round = binary_imm(ir, OP_ADD, get(l, rounds), 1), *goes_on = new_variable(l, condition, 1);
   set(l, rounds, round);

@@ -14,14 +14,13 @@ typedef struct {
 
 // A stage sees the host's variables as they are when it is launched.
 static Node *get_on_host(Lowering *l, Node *variable) {
-  if (!l->host) return get(l, variable);
-  uint64_t key = pair_key(l, variable->id, 0);
-  Node *value = map_get(&l->exchanges, key);
+  Node *value = l->host ? map_get(&l->variables, variable->id) : variable;
+  if (value == variable) return get(l, variable);
   if (value) return value;
   Scope *stage = l->scope, *host = l->host;
   l->scope = host;
   l->host = NULL;
-  map_put(&l->exchanges, key, value = get(l, variable));
+  map_put(&l->variables, variable->id, value = get(l, variable));
   l->host = host;
   l->scope = stage;
   return value;
@@ -130,6 +129,28 @@ static Node *aligned_lane(Lowering *l, Place p, int lane) {
   return NULL;
 }
 
+// A GPU widens a bf16 in one instruction from the word that holds it, but in three from a vector.
+// So this loads words, and leaves a note of their f32s for the cast that is likely to follow.
+static Node *load_pairs(Lowering *l, Node access) {
+  Ir *ir = l->ir;
+  int lanes = access.lanes;
+  Node **halves = NEW(l->arena, Node *, lanes), **floats = NEW(l->arena, Node *, lanes);
+  access.args[1] = floor_div(ir, access.args[1], index_const(ir, 2));
+  access.type = T_U32;
+  access.lanes /= 2;
+  Node *words = append(l, access);
+  for (int n = 0; n < lanes; n++) {
+    Node *word = one_lane(ir, words, n / 2);
+    Node *high =
+        n % 2 ? binary_imm(ir, OP_AND, word, 0xffff0000) : binary_imm(ir, OP_SHL, word, 16);
+    floats[n] = bitcast(ir, T_F32, high);
+    halves[n] = bitcast(ir, T_BF16, convert(ir, T_U16, binary_imm(ir, OP_SHR, high, 16)));
+  }
+  Node *vector = vector_of(ir, halves, lanes);
+  memorise(l, widened_key(l, vector), vector_of(ir, floats, lanes), false);
+  return vector;
+}
+
 static Node *load(Lowering *l, Place p) {
   Ir *ir = l->ir;
   Type type = p.tensor->type;
@@ -140,9 +161,7 @@ static Node *load(Lowering *l, Place p) {
       lanes[n] = aligned_lane(l, p, n);
       if (!lanes[n]) lanes[n] = load(l, lane_place(ir, p, n));
     }
-    return make(
-        ir,
-        (Node){.op = OP_VECTOR, .type = type, .lanes = p.lanes, .args = lanes, .count = p.lanes});
+    return vector_of(ir, lanes, p.lanes);
   }
   if (p.is_free) {
     Node *size = lower_value(l, elements_of(ir, p.tensor));
@@ -152,17 +171,20 @@ static Node *load(Lowering *l, Place p) {
   bool changes = map_get(&l->written, p.tensor->id) != NULL;
   uint64_t key = pair_key(l, pair_key(l, pair_key(l, p.base->id, p.offset->id), p.mask->id),
                           (uint64_t)p.lanes << 8 | type);
-  // A stage that starts early may see any tensor that the kernel writes still changing.
+  // A stage that starts early, or is part of a megakernel, may see any tensor that the kernel
+  // writes still changing.
   bool is_input = p.tensor->kind == ROLE_INPUT || p.tensor->kind == ROLE_RESIDENT;
-  bool is_readonly = !changes && (is_input || !l->c->target->overlaps_launches);
+  bool is_readonly = !changes && (is_input || !(l->c->target->overlaps_launches || l->worker));
   Node *value = recall(l, key);
   if (value) return value;
-  value = append(l, (Node){.op = OP_LOAD,
-                           .type = type,
-                           .lanes = p.lanes,
-                           .imm = p.alignment,
-                           .kind = is_readonly ? ACCESS_READONLY : ACCESS_PLAIN,
-                           ARGS(p.base, p.offset, p.mask)});
+  Node access = {.op = OP_LOAD,
+                 .type = type,
+                 .lanes = p.lanes,
+                 .imm = p.alignment,
+                 .kind = is_readonly ? ACCESS_READONLY : ACCESS_PLAIN,
+                 ARGS(p.base, p.offset, p.mask)};
+  bool is_packed = type == T_BF16 && p.lanes > 2 && l->threads > 1 && p.tensor->kind != ROLE_LOCAL;
+  value = is_packed ? load_pairs(l, access) : append(l, access);
   memorise(l, key, value, changes);
   return value;
 }
@@ -292,15 +314,21 @@ void lower_writes(Lowering *l, Nodes writes) {
   int count = bundle.count * writes.count;
   Place *places = NEW(l->arena, Place, count);
   Node **values = NEW(l->arena, Node *, count);
-  bool in_stage = l->host != NULL;
+  Node **registers = NEW(l->arena, Node *, count);
+  bool in_memory = true;
+  gather_held(l, writes);
   for (int n = 0, p = 0; visit_point(l, &bundle, p); p++) {
     FOR_EACH (write, writes) {
       values[n] = lower_value(l, value_of(*write));
       Node *mask = binary(l->ir, OP_AND, store_mask(l), lower_value(l, (*write)->args[2]));
-      places[n++] = in_stage ? locate(l, *write, mask) : (Place){0};
+      Role role = tensor_of(*write)->kind;
+      if (role == ROLE_HOST) registers[n] = map_get(&l->places, tensor_of(*write)->id);
+      if (role == ROLE_HELD) registers[n] = held_register(l, *write);
+      if (!registers[n]) places[n] = locate(l, *write, mask);
+      in_memory &= !registers[n++];
     }
   }
-  Node *streams = in_stage ? can_stream(l, places, count) : bool_const(l->ir, false);
+  Node *streams = in_memory ? can_stream(l, places, count) : bool_const(l->ir, false);
   if (!is_int(streams, 0)) {
     Node *arms[2];
     for (int arm = 0; arm < 2; arm++) {
@@ -317,9 +345,8 @@ void lower_writes(Lowering *l, Nodes writes) {
     return;
   }
   for (int n = 0; n < count; n++) {
-    Node *write = writes.items[n % writes.count];
-    if (in_stage) write_place(l, places[n], write->kind, values[n]);
-    if (!in_stage) set(l, map_get(&l->places, tensor_of(write)->id), values[n]);
+    if (registers[n]) set(l, registers[n], values[n]);
+    if (!registers[n]) write_place(l, places[n], writes.items[n % writes.count]->kind, values[n]);
   }
   l->epoch++;
 }

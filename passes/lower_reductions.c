@@ -2,11 +2,12 @@
 // order is fixed, so every run gives the same bits, and every thread ends with the same value.
 #include "passes/lower.h"
 
-enum { MAX_SUBGROUP = 128 };
+enum { MAX_SUBGROUP = 128, BATCH = 4 };
 
 static Tuple merge(Ir *ir, const Reduction *r, Tuple a, Tuple b) {
-  return r->merge ? r->merge(ir, r, a, b)
-                  : (Tuple){{combine(ir, r->combiner, a.parts[0], b.parts[0])}};
+  if (r->merge) return r->merge(ir, r, a, b);
+  for (int n = 0; n < r->width; n++) a.parts[n] = combine(ir, r->combiner, a.parts[n], b.parts[n]);
+  return a;
 }
 
 Tuple merge_lanes(Ir *ir, const Reduction *r, Tuple tuple) {
@@ -33,16 +34,19 @@ static void set_tuple(Lowering *l, const Reduction *r, Tuple variables, Tuple va
   for (int n = 0; n < r->width; n++) set(l, variables.parts[n], values.parts[n]);
 }
 
-// Shared memory for one part of a tuple from each thread. A stage's folds all use the same.
-static Node *exchange_for(Lowering *l, Type type, int part) {
-  uint64_t key = (uint64_t)part << 8 | type;
-  Node *memory = map_get(&l->exchanges, key);
+Node *shared_array(Lowering *l, Type type, int elements, int number) {
+  uint64_t key = (uint64_t)elements << 16 | (uint64_t)number << 8 | type;
+  Node *memory = map_get(&l->arrays, key);
   if (!memory)
-    map_put(&l->exchanges, key,
-            memory =
-                make(l->ir,
-                     (Node){.op = OP_SHARED, .type = type, .imm = l->threads, .name = "partial"}));
+    map_put(&l->arrays, key,
+            memory = make(
+                l->ir, (Node){.op = OP_SHARED, .type = type, .imm = elements, .name = "partial"}));
   return memory;
+}
+
+// For one part of a tuple from each thread.
+static Node *exchange_for(Lowering *l, Type type, int part) {
+  return shared_array(l, type, l->threads, part);
 }
 
 static Tuple load_tuple(Lowering *l, const Reduction *r, Tuple like, Node *thread) {
@@ -56,9 +60,30 @@ static Tuple load_tuple(Lowering *l, const Reduction *r, Tuple like, Node *threa
   return like;
 }
 
-// Threads `stride` apart, within runs of `span`, each read the values of all the others.
-static void merge_subgroups(Lowering *l, const Reduction *r, Tuple variables, Node *stride,
-                            Node *span) {
+// Merges across the threads of a subgroup that lie from `near` to less than `far` apart.
+static void merge_neighbours(Lowering *l, const Reduction *r, Tuple *variables, int count,
+                             Node *near, Node *far) {
+  Ir *ir = l->ir;
+  for (int64_t step = 1; step < MAX_SUBGROUP; step *= 2) {
+    Node *distance = index_const(ir, step);
+    Node *applies =
+        binary(ir, OP_AND, binary(ir, OP_LE, near, distance), binary(ir, OP_LT, distance, far));
+    open_scope(l);
+    for (int p = 0; p < count && !is_int(applies, 0); p++) {
+      Tuple own = get_tuple(l, r, variables[p]), other = own;
+      for (int n = 0; n < r->width; n++)
+        other.parts[n] = append(
+            l, (Node){.op = OP_SHUFFLE, .type = own.parts[n]->type, ARGS(own.parts[n], distance)});
+      set_tuple(l, r, variables[p], merge(ir, r, own, other));
+    }
+    close_branch(l, applies);
+  }
+}
+
+// Threads `stride` apart, within runs of `span`, read each other's values. Where the layout is
+// fixed, those of a subgroup that hold the same value share out the reading.
+static void merge_subgroups(Lowering *l, const Reduction *r, Tuple variables, Node *spacing,
+                            Node *stride, Node *span) {
   Ir *ir = l->ir;
   Node *thread = make(ir, (Node){.op = OP_THREAD, .type = T_I64, .imm = l->threads});
   Tuple own = get_tuple(l, r, variables);
@@ -68,14 +93,22 @@ static void merge_subgroups(Lowering *l, const Reduction *r, Tuple variables, No
                           own.parts[n])});
   append(l, (Node){.op = OP_BARRIER});
   Node *first = binary(ir, OP_AND, thread, unary(ir, OP_NOT, minus(ir, span, stride)));
+  int64_t sharers = 1;
+  if (is_const(spacing) && is_const(stride) && is_const(span)) {
+    int64_t alike = stride->imm / spacing->imm, values = span->imm / stride->imm;
+    sharers = alike < values ? alike : values;
+    Node *share = binary_imm(ir, OP_AND, thread, (sharers - 1) * spacing->imm);
+    first = plus(ir, first, times_imm(ir, share, alike));
+  }
+  Node *step = times_imm(ir, stride, sharers), *other = new_index(ir, "other", step, span);
   set_tuple(l, r, variables, load_tuple(l, r, own, first));
-  Node *other = new_index(ir, "other", stride, span);
   open_scope(l);
   Tuple so_far = get_tuple(l, r, variables);
   set_tuple(l, r, variables, merge(ir, r, so_far, load_tuple(l, r, own, plus(ir, first, other))));
   Node *body = close_scope(l);
-  append(l, (Node){.op = OP_FOR, ARGS(other, body, stride)});
+  append(l, (Node){.op = OP_FOR, ARGS(other, body, step)});
   append(l, (Node){.op = OP_BARRIER});
+  if (sharers > 1) merge_neighbours(l, r, &variables, 1, spacing, times_imm(ir, spacing, sharers));
 }
 
 static void merge_scalars(Lowering *l, const Reduction *r, Layout layout, Tuple *tuples,
@@ -88,26 +121,27 @@ static void merge_scalars(Lowering *l, const Reduction *r, Layout layout, Tuple 
        *span = times(ir, spacing, lower_value(l, layout.threads));
   for (int p = 0; p < count; p++)
     for (int n = 0; n < r->width; n++) tuples[p].parts[n] = new_variable(l, tuples[p].parts[n], 1);
-  for (int64_t step = 1; step < MAX_SUBGROUP; step *= 2) {
-    Node *distance = index_const(ir, step);
-    Node *applies = binary(ir, OP_AND, binary(ir, OP_LE, spacing, distance),
-                           binary(ir, OP_LT, distance, lesser(ir, span, subgroup)));
-    open_scope(l);
-    for (int p = 0; p < count && !is_int(applies, 0); p++) {
-      Tuple own = get_tuple(l, r, tuples[p]), other = own;
-      for (int n = 0; n < r->width; n++)
-        other.parts[n] = append(
-            l, (Node){.op = OP_SHUFFLE, .type = own.parts[n]->type, ARGS(own.parts[n], distance)});
-      set_tuple(l, r, tuples[p], merge(ir, r, own, other));
-    }
-    close_branch(l, applies);
-  }
+  merge_neighbours(l, r, tuples, count, spacing, lesser(ir, span, subgroup));
   Node *stride = greater(ir, spacing, subgroup), *is_wider = binary(ir, OP_LT, stride, span);
   open_scope(l);
   for (int p = 0; p < count && !is_int(is_wider, 0); p++)
-    merge_subgroups(l, r, tuples[p], stride, span);
+    merge_subgroups(l, r, tuples[p], spacing, stride, span);
   close_branch(l, is_wider);
   for (int p = 0; p < count; p++) tuples[p] = get_tuple(l, r, tuples[p]);
+}
+
+// Parts that merge independently go in batches, each of which takes one pair of barriers.
+static void merge_in_batches(Lowering *l, const Reduction *r, Layout layout, Tuple *tuples,
+                             int count) {
+  for (int first = 0, all = count * r->width; first < all; first += BATCH) {
+    Reduction batch = {all - first < BATCH ? all - first : BATCH, r->combiner, NULL};
+    Tuple values;
+    for (int n = 0; n < batch.width; n++)
+      values.parts[n] = tuples[(first + n) / r->width].parts[(first + n) % r->width];
+    merge_scalars(l, &batch, layout, &values, 1);
+    for (int n = 0; n < batch.width; n++)
+      tuples[(first + n) / r->width].parts[(first + n) % r->width] = values.parts[n];
+  }
 }
 
 void merge_threads(Lowering *l, const Reduction *r, Layout layout, Tuple *tuples, int count) {
@@ -117,17 +151,12 @@ void merge_threads(Lowering *l, const Reduction *r, Layout layout, Tuple *tuples
   for (int i = 0; i < count * lanes; i++)
     for (int n = 0; n < r->width; n++)
       scalars[i].parts[n] = one_lane(l->ir, tuples[i / lanes].parts[n], i % lanes);
-  merge_scalars(l, r, layout, scalars, count * lanes);
+  (r->merge ? merge_scalars : merge_in_batches)(l, r, layout, scalars, count * lanes);
   Node **parts = NEW(l->arena, Node *, lanes);
   for (int p = 0; p < count; p++) {
     for (int n = 0; n < r->width; n++) {
       for (int lane = 0; lane < lanes; lane++) parts[lane] = scalars[p * lanes + lane].parts[n];
-      tuples[p].parts[n] = lanes == 1 ? parts[0]
-                                      : make(l->ir, (Node){.op = OP_VECTOR,
-                                                           .type = parts[0]->type,
-                                                           .lanes = lanes,
-                                                           .args = parts,
-                                                           .count = lanes});
+      tuples[p].parts[n] = vector_of(l->ir, parts, lanes);
     }
   }
 }

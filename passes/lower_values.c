@@ -60,6 +60,14 @@ Node *one_lane(Ir *ir, Node *value, int lane) {
   return make(ir, (Node){.op = OP_EXTRACT, .type = value->type, .imm = lane, ARGS(value)});
 }
 
+Node *vector_of(Ir *ir, Node **lanes, int count) {
+  if (count == 1) return lanes[0];
+  return make(
+      ir,
+      (Node){
+          .op = OP_VECTOR, .type = lanes[0]->type, .lanes = count, .args = lanes, .count = count});
+}
+
 Node *iota(Ir *ir, Type type, int lanes) {
   return lanes == 1 ? int_const(ir, type, 0)
                     : make(ir, (Node){.op = OP_IOTA, .type = type, .lanes = lanes});
@@ -71,6 +79,9 @@ uint64_t pair_key(Lowering *l, uint64_t a, uint64_t b) {
   if (!number) map_put_int(&l->pairs, a << 32 | b, number = (int64_t)1 << 31 | ++l->pair_count);
   return (uint64_t)number;
 }
+
+// No node has the id 0.
+uint64_t widened_key(Lowering *l, const Node *value) { return pair_key(l, value->id, 0); }
 
 Node *recall(Lowering *l, uint64_t key) {
   const Entry *entry = map_get(&l->memo, key);
@@ -236,6 +247,9 @@ static Node *lower_elementwise(Lowering *l, Node *node) {
   if (within) return within;
   Node *args[3] = {0};
   for (int i = 0; i < node->count; i++) args[i] = lower_value(l, node->args[i]);
+  Node *widened =
+      node->op == OP_CAST && node->type == T_F32 ? recall(l, widened_key(l, args[0])) : NULL;
+  if (widened) return widened;
   bool at_border =
       node->type == T_I64 && (node->op == OP_MIN || node->op == OP_MAX || node->op == OP_MOD);
   Node *plain = at_border ? lower_border(l, node, args[0], args[1]) : NULL;
@@ -271,10 +285,13 @@ static Node *lower_new_value(Lowering *l, Node *node) {
     return remembered(l, node);
   case OP_RUNNING: return lower_running(l, node);
   case OP_AFTER: return lower_value(l, run_after(l, node));
-  case OP_ALIGNED:
-    return binary_imm(
-        ir, OP_EQ,
-        binary_imm(ir, OP_AND, convert(ir, T_U64, address_of(l, node->args[0])), node->imm - 1), 0);
+  case OP_ALIGNED: {
+    // A twin starts aligned, so this answer holds for both of a pair, however often they swap.
+    Node *address = map_get(&l->origins, node->args[0]->id);
+    if (!address) address = address_of(l, node->args[0]);
+    return binary_imm(ir, OP_EQ, binary_imm(ir, OP_AND, convert(ir, T_U64, address), node->imm - 1),
+                      0);
+  }
   case OP_FAIL: {
     Node *reached = any_lane(ir, mask_at(l, l->frame)), *flag = map_get(&l->failures, node->id);
     if (flag && !is_int(reached, 0)) set(l, flag, binary(ir, OP_OR, get(l, flag), reached));

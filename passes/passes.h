@@ -42,7 +42,16 @@ typedef struct {
   LIST(Decision) decisions;
   LIST(StageReport) stages;
   LIST(Branch) branches;
+  int stages_named;
 } Report;
+
+// A megakernel has one version of each stage, and conditions on the sizes for all of them together.
+typedef struct {
+  bool is_general; // it is to assume nothing
+  bool is_compact; // its indices fit 32 bits
+  Node *needs;     // to be right, or NULL
+  Node *prefers;   // to be faster than its stages apart, or NULL
+} Residence;
 
 // One kernel on its way to one target. Fill in the first group of fields and zero the rest.
 typedef struct {
@@ -54,8 +63,9 @@ typedef struct {
   RouteRequest asked;
   const Kernel *source; // the kernel before any pass, which `promote` makes other forms from
 
-  Route route;         // the form that the passes are making; after `promote`, the route taken
-  bool is_resident;    // its stages will share one launch, with one size of group and its memory
+  Route route;      // the form that the passes are making; after `promote`, the route taken
+  bool is_resident; // it is to be one megakernel
+  Residence residence;
   Promotion promotion; // set by `promote`, and so known to every pass of a promoted form
   RouteChoice choice;
 

@@ -1,5 +1,6 @@
 // Keeps on the host each scalar that follows from sizes and scalar inputs alone. It then costs no
-// launch, and a branch on it needs no wait for the device.
+// launch, and a branch on it needs no wait for the device. In a megakernel every worker is such a
+// host, and can read memory too, so it computes nearly all scalars rather than wait for them.
 #include "passes/pipeline.h"
 #include "passes/statements.h"
 
@@ -28,6 +29,24 @@ static bool demote(Placer *p, Node *statement) {
   return changed;
 }
 
+// A loop that data ends may be cut short by a fault, at another round in each worker.
+static bool demote_in_worker(Placer *p, const Placer *plain, Node *statement) {
+  Nodes written = tensors_written(p->arena, statement);
+  bool needs_device = false, changed = false;
+  FOR_EACH (tensor, written)
+    needs_device |= !is_candidate(statement->op == OP_EACH ? p : plain, *tensor);
+  if (statement->op == OP_EACH)
+    needs_device |= indices_of(statement).count || first_write(statement)->kind != COMBINE_SET ||
+                    !is_int(first_write(statement)->args[2], 1) ||
+                    nodes_with_op(p->arena, statement, OP_LOOP).count;
+  FOR_EACH (tensor, written) {
+    if (!needs_device || !is_candidate(p, *tensor)) continue;
+    map_put(&p->on_device, (*tensor)->id, *tensor);
+    changed = true;
+  }
+  return changed;
+}
+
 bool place_scalars(Compilation *c) {
   Ir *ir = c->kernel->ir;
   Arena scratch = {0};
@@ -39,6 +58,14 @@ bool place_scalars(Compilation *c) {
   for (bool changed = true; changed;) {
     changed = false;
     FOR_EACH (unit, units) changed |= demote(&p, *unit);
+  }
+  if (c->is_resident) {
+    Placer plain = p;
+    p.on_device = (Map){.arena = &scratch};
+    for (bool changed = true; changed;) {
+      changed = false;
+      FOR_EACH (unit, units) changed |= demote_in_worker(&p, &plain, *unit);
+    }
   }
   Map moved = {.arena = &scratch};
   FOR_EACH (node, nodes) {

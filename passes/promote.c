@@ -10,6 +10,7 @@
 // What one run of a host statement launches. Loops within loops can outgrow any integer.
 typedef struct {
   double queue_len, hot_opcode, hot_window, ns;
+  double waits; // in a megakernel
   bool is_guessed;
 } Tally;
 
@@ -51,8 +52,10 @@ static Tally tally_parts(const Counter *counter, Node *node) {
     Tally one = tally(counter, *part);
     bool is_choice = node->op == OP_IF;
     all = (Tally){is_choice ? fmax(all.queue_len, one.queue_len) : all.queue_len + one.queue_len,
-                  fmax(all.hot_opcode, one.hot_opcode), fmax(all.hot_window, one.hot_window),
+                  fmax(all.hot_opcode, one.hot_opcode),
+                  fmax(all.hot_window, one.hot_window),
                   is_choice ? fmax(all.ns, one.ns) : all.ns + one.ns,
+                  is_choice ? fmax(all.waits, one.waits) : all.waits + one.waits,
                   all.is_guessed || one.is_guessed};
   }
   return all;
@@ -62,14 +65,22 @@ static Tally tally_loop(const Counter *counter, Node *loop) {
   Tally body = tally_parts(counter, loop);
   if (!body.queue_len) return body;
   double known = trips_of(counter->ir, loop), trips = known < 0 ? counter->unknown_trips : known;
-  return (Tally){trips * body.queue_len, trips * body.hot_opcode, trips * fmax(body.hot_window, 1),
-                 trips * body.ns, known < 0 || (body.is_guessed && known > 0)};
+  if (known < 0 && loop->imm > 0) trips = ceil(trips / (double)loop->imm); // rounds of time tiles
+  return (Tally){
+      trips * body.queue_len, trips * body.hot_opcode, trips * fmax(body.hot_window, 1),
+      trips * body.ns,        trips * body.waits,      known < 0 || (body.is_guessed && known > 0)};
 }
 
 // Of a stage's versions, only the usual one counts.
 static Tally tally(const Counter *counter, Node *node) {
   if (node->op == OP_FOR || node->op == OP_WHILE) return tally_loop(counter, node);
-  if (node->op == OP_BLOCK || node->op == OP_IF) return tally_parts(counter, node);
+  if (node->op == OP_BLOCK || node->op == OP_IF || (node->op == OP_STAGE && node->kind))
+    return tally_parts(counter, node);
+  if (node->op == OP_PHASE) {
+    Tally work = tally_parts(counter, node);
+    work.waits = work.queue_len > 0;
+    return work;
+  }
   if (node->op != OP_STAGE) return (Tally){0};
   const StageReport *stage = node->name ? map_get(&counter->stages, key_of(node->name)) : NULL;
   if (stage && !stage->is_usual) return (Tally){0};
@@ -140,13 +151,16 @@ static const Target *target_for(Compilation *c, Route route) {
   return target;
 }
 
+// `*form` comes zeroed, or as `make_megakernel` fills it in.
 static bool make_form(Compilation *c, Route route, Compilation *form) {
+  Compilation given = *form;
   *form = *c;
   form->route = route;
-  form->is_resident = c->target->group_threads > 1;
+  form->is_resident = given.is_resident;
+  form->residence = given.residence;
   form->target = target_for(c, route);
   form->kernel = arena_copy(&c->kernel->ir->arena, c->source, sizeof *c->source);
-  form->report = (Report){0};
+  form->report = given.report;
   int count;
   for (const Pass *pass = all_passes(&count); pass->run != promote; pass++)
     if (pass->level >= form->kernel->level && !run_pass(form, pass)) return false;
@@ -167,26 +181,93 @@ static bool stay(Compilation *c, const char *reason) {
   return false;
 }
 
+// A CPU's workers stay between stages on every route, and one stage has nothing to wait for.
+static bool can_be_resident(const Compilation *c) {
+  return c->target->group_threads > 1 && tally_kernel(c, GUESSED_TRIPS).queue_len > 1;
+}
+
+// The work is taken to cost what it does in `apart`, with waits in place of its launches.
+static double price_resident(const Compilation *together, const Compilation *apart) {
+  double trips = assumed_trips(apart), launches = tally_kernel(apart, trips).queue_len;
+  return price_form(apart, ROUTE_FUSED) - price(apart, (Work){.launches = launches}).ns +
+         price(apart, (Work){.launches = 2}).ns +
+         tally_kernel(together, trips).waits * apart->target->wait_ns;
+}
+
+// Makes the form run the megakernel in place of its own body, where the condition holds.
+static void join_forms(Compilation *form, const Compilation *together, Node *condition,
+                       const char *words) {
+  Ir *ir = form->kernel->ir;
+  Report report = together->report;
+  if (!is_const(condition)) {
+    FOR_EACH (stage, report.stages) add_phrase(&ir->arena, &stage->when, words);
+    FOR_EACH (stage, form->report.stages) {
+      stage->is_usual = false;
+      add_phrase(&ir->arena, &stage->unless, words);
+      PUSH(&ir->arena, report.stages, *stage);
+    }
+  }
+  Node *body = together->kernel->body;
+  if (!is_const(condition))
+    body = block(ir, one_node(ir, new_if(ir, condition, args_from(body, 0),
+                                         args_from(form->kernel->body, 0))));
+  form->kernel->body = body;
+  form->report = report;
+}
+
+// Its stages get names that those of the other form do not have.
+static bool make_megakernel(Compilation *c, const Compilation *other, bool is_general,
+                            Compilation *form) {
+  *form = (Compilation){.is_resident = true, .residence.is_general = is_general};
+  form->report.stages_named = other->report.stages_named;
+  return make_form(c, ROUTE_FUSED, form);
+}
+
+// The fused route has two steps: time tiles, and then one launch for all. Left to itself it takes
+// the second only at sizes where that pays.
+static bool make_fused(Compilation *c, Compilation *form) {
+  Ir *ir = c->kernel->ir;
+  Compilation together;
+  if (!make_form(c, ROUTE_FUSED, form)) return false;
+  c->choice.promoted_ns = price_form(form, ROUTE_FUSED);
+  if (!can_be_resident(c)) return true;
+  if (!make_megakernel(c, form, false, &together)) return false;
+  Node *needs = together.residence.needs ? together.residence.needs : bool_const(ir, true);
+  Node *pays =
+      together.residence.prefers ? binary(ir, OP_AND, needs, together.residence.prefers) : needs;
+  double ns = price_resident(&together, form);
+  if (c->asked.is_forced) {
+    if (!is_const(needs) && !make_megakernel(c, &together, true, form)) return false;
+    join_forms(form, &together, needs, "sizes are modest, with aligned rows");
+  } else if (!is_int(pays, 0) && switch_knob(c, "megakernel", NULL, ns < c->choice.promoted_ns)) {
+    join_forms(form, &together, pays, "every stage is short, with aligned rows");
+  } else {
+    return true;
+  }
+  c->choice.promoted_ns = ns;
+  return true;
+}
+
 static bool force_route(Compilation *c) {
   static const char reason[] = "it was asked for";
-  Compilation form;
+  Compilation form = {0};
   if (c->asked.route == ROUTE_DISPATCH) return stay(c, reason);
-  if (!make_form(c, c->asked.route, &form)) return false;
-  c->choice.promoted_ns = price_form(&form, form.route);
-  return take(c, &form, reason);
+  if (c->asked.route == ROUTE_FUSED) return make_fused(c, &form) && take(c, &form, reason);
+  c->choice.promoted_ns = price_form(c, ROUTE_INTERPRETER);
+  return make_form(c, ROUTE_INTERPRETER, &form) && take(c, &form, reason);
 }
 
 static bool choose_route(Compilation *c) {
-  Route route = is_promoted(&c->promotion) ? ROUTE_FUSED : ROUTE_INTERPRETER;
-  Compilation form = *c;
+  bool is_hot = is_promoted(&c->promotion);
+  Compilation form = {0};
   if (c->target->backend == BACKEND_VULKAN && !c->asked.is_certified)
     return stay(c, "a Vulkan megakernel needs a certificate for its device");
-  if (route == ROUTE_FUSED && !make_form(c, route, &form)) return false;
-  c->choice.promoted_ns = price_form(&form, route);
+  if (is_hot && !make_fused(c, &form)) return false;
+  if (!is_hot) c->choice.promoted_ns = price_form(c, ROUTE_INTERPRETER);
   if (c->choice.promoted_ns >= c->choice.dispatch_ns)
-    return stay(c, route == ROUTE_FUSED ? "the fused form is no cheaper"
-                                        : "nothing is hot, and the interpreter is no cheaper");
-  if (form.route != route && !make_form(c, route, &form)) return false;
+    return stay(c, is_hot ? "the fused form is no cheaper"
+                          : "nothing is hot, and the interpreter is no cheaper");
+  if (!is_hot && !make_form(c, ROUTE_INTERPRETER, &form)) return false;
   return take(c, &form, "it is cheaper than dispatch");
 }
 

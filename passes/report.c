@@ -41,7 +41,7 @@ void note_versions(Compilation *c, const Node *condition, const char *words, boo
 
 const char *note_stage(Compilation *c, const char *stem, StageReport stage, Nodes tensors) {
   Arena *arena = &c->kernel->ir->arena;
-  stage.name = arena_printf(arena, "%s_%d", stem, c->report.stages.count);
+  stage.name = arena_printf(arena, "%s_%d", stem, c->report.stages_named++);
   stage.computed = tensors;
   FOR_EACH (tensor, tensors) add_phrase(arena, &stage.tensors, (*tensor)->name);
   PUSH(arena, c->report.stages, stage);
@@ -142,7 +142,7 @@ void finish_report(Compilation *c) {
   Survey s = {&c->kernel->ir->arena, &scratch, &c->report, empty, empty, empty, empty, empty};
   FOR_EACH (stage, made.stages) map_put(&s.stages, key_of(stage->name), stage);
   FOR_EACH (branch, made.branches) map_put(&s.branches, branch->condition->id, branch);
-  c->report = (Report){.decisions = made.decisions};
+  c->report = (Report){.decisions = made.decisions, .stages_named = made.stages_named};
   if (c->kernel->prepare)
     survey(&s, c->kernel->prepare, &(Path){"the resident inputs are bound", true, true, NULL});
   survey(&s, c->kernel->body, NULL);

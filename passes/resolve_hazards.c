@@ -18,11 +18,6 @@ static Node *scalar_statement(Ir *ir, Node *tensor, Node *value, Loc loc) {
   return new_each(ir, (Nodes){0}, one_node(ir, new_write(ir, tensor, value, (Nodes){0}, loc)), loc);
 }
 
-static Node *temporary_like(Ir *ir, const Node *tensor, const char *suffix) {
-  const char *name = arena_printf(&ir->arena, "%s_%s", tensor->name, suffix);
-  return new_tensor(ir, name, tensor->type, ROLE_TEMP, args_from(tensor, 0), tensor->loc);
-}
-
 static Pair pair_for(Ir *ir, Pairs *pairs, Node *tensor) {
   FOR_EACH (pair, *pairs)
     if (pair->tensor == tensor) return *pair;
@@ -38,38 +33,12 @@ static Node *swap(Ir *ir, Pair pair) {
   return make(ir, (Node){.op = OP_SWAP, ARGS(pair.tensor, pair.twin)});
 }
 
-// Whether the write leaves out no more than a border of constant width.
-static bool covers_interior(Ir *ir, const Node *each, const Node *write) {
-  Nodes subscripts = subscripts_of(write);
-  if (write->kind != COMBINE_SET || !is_int(write->args[2], 1) || write->imm != SAFE) return false;
-  for (int axis = 0; axis < subscripts.count; axis++) {
-    Node *index = subscripts.items[axis];
-    int64_t border;
-    if (position_in(indices_of(each), index) < 0 || position_in(subscripts, index) != axis)
-      return false;
-    if (!is_const(lo_of(index)) ||
-        !constant_difference(ir, tensor_of(write)->args[axis], hi_of(index), &border))
-      return false;
-  }
-  return subscripts.count == indices_of(each).count;
-}
-
 static void write_twin(Flow *flow, Pairs *pairs, Node *each, Nodes *out) {
   Ir *ir = flow->ir;
-  Node *write = first_write(each), *inside = bool_const(ir, true);
+  Node *write = first_write(each);
   Pair pair = pair_for(ir, pairs, tensor_of(write));
-  Nodes old = subscripts_of(write), all = indices_over(ir, pair.tensor, old);
-  for (int axis = 0; axis < all.count; axis++) {
-    Node *index = all.items[axis], *hi = hi_of(old.items[axis]);
-    inside = binary(ir, OP_AND, inside, binary(ir, OP_LE, lo_of(old.items[axis]), index));
-    if (hi != hi_of(index)) inside = binary(ir, OP_AND, inside, binary(ir, OP_LT, index, hi));
-  }
-  Node *value = is_int(inside, 1) ? value_of(write) : guard_reads(ir, value_of(write), old);
-  value = choose(ir, inside, substitute(ir, value, old.count, old.items, all.items),
-                 read_tensor(ir, pair.tensor, all.items, SAFE));
-  PUSH(
-      flow->arena, *out,
-      new_each(ir, all, one_node(ir, new_write(ir, pair.twin, value, all, write->loc)), each->loc));
+  PUSH(flow->arena, *out,
+       with_arg(ir, each, 0, block(ir, one_node(ir, with_arg(ir, write, 0, pair.twin)))));
   PUSH(flow->arena, *out, swap(ir, pair));
   if (!pair.flipped) return;
   Node *opposite = unary(ir, OP_NOT, read_tensor(ir, pair.flipped, NULL, SAFE));
@@ -108,10 +77,12 @@ static Nodes resolve_block(void *context, Flow *flow) {
   Nodes out = {0};
   FOR_EACH (statement, flow->statements) {
     Node *each = *statement;
-    if (each->op != OP_EACH || !has_hazard(flow->ir, each, first_write(each)))
+    bool is_hazard = each->op == OP_EACH && has_hazard(flow->ir, each, first_write(each));
+    Node *whole = is_hazard && flow->loops ? over_whole_tensors(flow->ir, each) : NULL;
+    if (!is_hazard)
       PUSH(flow->arena, out, each);
-    else if (flow->loops && covers_interior(flow->ir, each, first_write(each)))
-      write_twin(flow, context, each, &out);
+    else if (whole)
+      write_twin(flow, context, whole, &out);
     else if (can_stage_values(flow->ir, each))
       stage_values(flow, each, &out);
     else

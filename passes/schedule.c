@@ -3,7 +3,9 @@
 // host.
 #include "passes/schedule.h"
 
+#include "passes/narrow_indices.h"
 #include "passes/pipeline.h"
+#include "passes/stencil.h"
 
 // With fewer rows than this, each of more terms than that, the folds are split instead.
 enum { CPU_FEW_ROWS = 8, CPU_LONG_ROW = 1 << 16, GPU_FEW_ROWS = 128, GPU_LONG_ROW = 1 << 14 };
@@ -98,6 +100,7 @@ static Node *has_few_long_rows(Scheduler *s, const Group *g, const char **words)
 }
 
 static Nodes schedule_group(Scheduler *s, Group *g) {
+  if (s->c->is_resident) return tile_for_worker(s, g);
   const char *words = NULL;
   Node *is_long = has_few_long_rows(s, g, &words);
   // With no rows at all, long folds are what large tensors have.
@@ -121,9 +124,10 @@ static Node *strip_each(void *context, Node *node) {
   return (void)context, node->op == OP_EACH ? node->args[0] : node;
 }
 
+// A worker's threads share the folds of its scalars, so those are stages all the same.
 static bool writes_host(Ir *ir, Node *statement) {
   Nodes written = tensors_written(&ir->arena, statement);
-  return !written.count || written.items[0]->kind == ROLE_HOST;
+  return !written.count || (written.items[0]->kind == ROLE_HOST && !(statement->uses & USES_LOOP));
 }
 
 // A loop of scalars runs whole in one thread, on the side that holds them.
@@ -171,6 +175,10 @@ static Nodes schedule_block(void *context, Flow *flow) {
   Nodes out = {0};
   for (int at = 0; at < flow->statements.count; at++) {
     Nodes stages = groups[at].members.count ? schedule_group(s, &groups[at]) : (Nodes){0};
+    if (statements[at] && statements[at]->op == OP_FOR && statements[at]->imm == IS_STENCIL) {
+      stages = tile_in_time(s, flow, at);
+      statements[at] = NULL;
+    }
     FOR_EACH (stage, stages) PUSH(flow->arena, out, *stage);
     if (statements[at]) PUSH(flow->arena, out, strip_each(NULL, statements[at]));
   }
@@ -179,7 +187,12 @@ static Nodes schedule_block(void *context, Flow *flow) {
 
 bool schedule(Compilation *c) {
   Kernel *kernel = c->kernel;
-  Scheduler s = {.c = c, .ir = kernel->ir, .target = c->target};
+  Target target = *c->target;
+  if (c->is_resident) target.group_threads = target.resident_threads;
+  Node *fits = c->is_resident && !c->residence.is_general ? indices_fit(kernel) : NULL;
+  c->residence.is_compact = fits && !is_int(fits, 0);
+  if (c->residence.is_compact) c->residence.needs = fits;
+  Scheduler s = {.c = c, .ir = kernel->ir, .target = &target};
   kernel->body = finish_scalar_loops(&s, rewrite(s.ir, kernel->body, place_scalar_loop, &s), false);
   rewrite_blocks(c, schedule_block, &s);
   if (kernel->meta.ring) join_scalar_stages(c);

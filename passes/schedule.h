@@ -55,6 +55,7 @@ typedef struct {
   const Target *target;
   bool is_fallback;  // a version for unusual sizes, where small code matters more than speed
   unsigned excluded; // the Rules that this version's sizes do not suit
+  bool is_whole;     // in a megakernel, a version for a scalar whose folds are short
   Nodes prepare;
 } Scheduler;
 
@@ -140,14 +141,19 @@ Nodes schedule_apart(Scheduler *s, Nodes statements);
 
 // tile_for_cpu.c and tile_for_gpu.c
 Nodes tile_for_cpu(Scheduler *s, Group *g);
+// Vectors along an index of the statement, as many at once as suit it.
+Layout vector_layout(const Scheduler *s, Node *each, Node *index);
 Nodes tile_for_gpu(Scheduler *s, Group *g);
 Nodes tile_without(Scheduler *s, Group *g, Rule rule);
-// The logarithm of the threads that cover `length`, `each` apiece, if `room` allows that many.
-Node *shift_for(Scheduler *s, Node *length, int each, Node *room);
 // Whether the accesses' tensors, and each of their rows, start at a whole vector.
 Node *are_aligned(const Scheduler *s, Nodes accesses, int lanes);
 // The statement, with its writes made only where the condition holds.
 Node *only_when(Ir *ir, Node *statement, Node *condition);
+
+// tile_for_worker.c
+Nodes tile_for_worker(Scheduler *s, Group *g);
+// Makes the megakernel need the condition, if it may. Returns whether the condition then holds.
+bool assume_of_sizes(Scheduler *s, Node *condition);
 
 // tile_matrices.c
 // Stages that use the matrix unit; empty if it has nothing to do in the group.

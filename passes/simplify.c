@@ -5,27 +5,32 @@
 #include "passes/pipeline.h"
 #include "passes/statements.h"
 
-// Sorts the factors of a product by whether they use the index.
-static void sort_factors(Ir *ir, Node *node, Node *index, Node *products[2], int depth) {
+static Node *product_of(Ir *ir, Node *a, Node *b) {
+  return a && b ? binary(ir, OP_MUL, a, b) : a ? a : b;
+}
+
+// Takes the factors that do not use the index out of a product, and gives the rest as they were
+// grouped. Either may be NULL.
+static Node *take_factors(Ir *ir, Node *node, Node *index, Node **taken, int depth) {
   if (node->op == OP_MUL && depends_on(node, index) && depth < 4) {
-    sort_factors(ir, node->args[0], index, products, depth + 1);
-    sort_factors(ir, node->args[1], index, products, depth + 1);
-    return;
+    Node *left = take_factors(ir, node->args[0], index, taken, depth + 1);
+    return product_of(ir, left, take_factors(ir, node->args[1], index, taken, depth + 1));
   }
-  Node **product = &products[depends_on(node, index) || node->uses & USES_GUARD];
-  *product = *product ? binary(ir, OP_MUL, *product, node) : node;
+  if (depends_on(node, index) || node->uses & USES_GUARD) return node;
+  *taken = product_of(ir, *taken, node);
+  return NULL;
 }
 
 // Only a factor from memory is worth moving, as a softmax's total is: the rest of the product may
 // then be a contraction. An inner sum keeps its factors, so that it stays one chain with the outer.
 static Node *move_factors(Ir *ir, Node *sum) {
-  Node *index = sum->args[0], *products[2] = {NULL, NULL};
-  sort_factors(ir, sum->args[1], index, products, 0);
-  if (!products[0] || !products[1] || products[1]->op != OP_MUL ||
-      !(products[0]->uses & USES_MEMORY))
-    return sum;
-  Node *moved = binary(ir, OP_MUL, fold(ir, COMBINE_SUM, index, products[1]), products[0]);
-  return choose(ir, is_nonempty(ir, index), moved, int_const(ir, sum->type, 0));
+  Node *index = sum->args[0], *taken = NULL,
+       *rest = take_factors(ir, sum->args[1], index, &taken, 0);
+  if (!taken || !rest || rest->op != OP_MUL || !(taken->uses & USES_MEMORY)) return sum;
+  // An empty sum is zero even if the factor is not finite. The fold stays outside the choice, where
+  // threads can share it.
+  Node *factor = choose(ir, is_nonempty(ir, index), taken, int_const(ir, sum->type, 0));
+  return binary(ir, OP_MUL, fold(ir, COMBINE_SUM, index, rest), factor);
 }
 
 // A window of fixed length that slides with an outer index is counted from zero.

@@ -9,6 +9,8 @@ enum {
   CPU_CHUNKS = 256,
   GPU_TERMS = 1 << 9,
   GPU_CHUNKS = 1 << 10,
+  WORKER_TERMS = 1 << 10,
+  WORKER_CHUNKS = 128, // which every worker of a megakernel joins, with one load for each thread
   CHUNK_MULTIPLE = 64
 };
 
@@ -73,9 +75,10 @@ static Node *chunk_length(const Scheduler *s, Node *each, const FoldSite *site) 
         clamped(ir, times(ir, points, clamped(ir, length_of(ir, *index), 1, 1 << 20)), 1, 1 << 20);
   // Points that lie side by side run as one.
   Node *tasks = ceil_div(ir, points, index_const(ir, CHUNK_MULTIPLE));
-  int terms = is_gpu ? GPU_TERMS : CPU_TERMS;
+  int terms = s->c->is_resident ? WORKER_TERMS : is_gpu ? GPU_TERMS : CPU_TERMS;
+  int most = s->c->is_resident ? WORKER_CHUNKS : is_gpu ? GPU_CHUNKS : CPU_CHUNKS;
   terms = knob(s->c, "chunk-terms", each, terms, ONE_OF(terms / 4, 2 * terms, 4 * terms));
-  Node *chunks = ceil_div(ir, index_const(ir, is_gpu ? GPU_CHUNKS : CPU_CHUNKS), tasks);
+  Node *chunks = ceil_div(ir, index_const(ir, most), tasks);
   Node *least = ceil_div(ir, index_const(ir, terms),
                          times(ir, inner, lesser(ir, points, index_const(ir, 16))));
   Node *wanted = greater(
@@ -104,8 +107,9 @@ Nodes split_folds(const Scheduler *s, Node *each) {
   FOR_EACH (site, sites) {
     if (!can_split(ir, each, site)) continue;
     Node *index = site->chain.items[0], *length = chunk_length(s, each, site);
-    Node *chunk =
-        new_index(ir, "chunk", index_const(ir, 0), ceil_div(ir, length_of(ir, index), length));
+    Node *count = ceil_div(ir, length_of(ir, index), length);
+    if (s->c->is_resident) count = lesser(ir, count, index_const(ir, WORKER_CHUNKS)); // as it is
+    Node *chunk = new_index(ir, "chunk", index_const(ir, 0), count);
     Node *start = plus(ir, lo_of(index), times(ir, chunk, length));
     Node *part = replace(
         ir, site->node, index,

@@ -204,6 +204,50 @@ Nodes common_to_arms(Arena *arena, Node *select) {
   return common;
 }
 
+Node *temporary_like(Ir *ir, const Node *tensor, const char *suffix) {
+  const char *name = arena_printf(&ir->arena, "%s_%s", tensor->name, suffix);
+  return new_tensor(ir, name, tensor->type, ROLE_TEMP, args_from(tensor, 0), tensor->loc);
+}
+
+// Whether the write leaves out no more than a border of constant width.
+static bool covers_interior(Ir *ir, const Node *each, const Node *write) {
+  Nodes subscripts = subscripts_of(write);
+  if (write->kind != COMBINE_SET || !is_int(write->args[2], 1) || write->imm != SAFE) return false;
+  for (int axis = 0; axis < subscripts.count; axis++) {
+    Node *index = subscripts.items[axis];
+    int64_t border;
+    if (position_in(indices_of(each), index) < 0 || position_in(subscripts, index) != axis)
+      return false;
+    if (!is_const(lo_of(index)) ||
+        !constant_difference(ir, tensor_of(write)->args[axis], hi_of(index), &border))
+      return false;
+  }
+  return subscripts.count == indices_of(each).count;
+}
+
+Node *over_whole_tensors(Ir *ir, Node *each) {
+  Node *first = first_write(each), *inside = bool_const(ir, true);
+  Nodes old = subscripts_of(first), writes = {0};
+  FOR_ARGS (write, each->args[0], 0) {
+    if (!covers_interior(ir, each, *write) || !same_nodes(subscripts_of(*write), old)) return NULL;
+    for (int axis = 0; axis < old.count; axis++)
+      if (!same_value(ir, tensor_of(*write)->args[axis], tensor_of(first)->args[axis])) return NULL;
+  }
+  Nodes all = indices_over(ir, tensor_of(first), old);
+  for (int axis = 0; axis < all.count; axis++) {
+    Node *index = all.items[axis], *hi = hi_of(old.items[axis]);
+    inside = binary(ir, OP_AND, inside, binary(ir, OP_LE, lo_of(old.items[axis]), index));
+    if (hi != hi_of(index)) inside = binary(ir, OP_AND, inside, binary(ir, OP_LT, index, hi));
+  }
+  FOR_ARGS (write, each->args[0], 0) {
+    Node *value = is_int(inside, 1) ? value_of(*write) : guard_reads(ir, value_of(*write), old);
+    value = choose(ir, inside, substitute(ir, value, old.count, old.items, all.items),
+                   read_tensor(ir, tensor_of(*write), all.items, SAFE));
+    PUSH(&ir->arena, writes, new_write(ir, tensor_of(*write), value, all, (*write)->loc));
+  }
+  return new_each(ir, all, writes, each->loc);
+}
+
 bool is_scalar_loop(Arena *arena, Node *statement) {
   if ((statement->op != OP_FOR && statement->op != OP_WHILE) || statement->uses & USES_LOOP)
     return false;

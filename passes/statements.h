@@ -36,6 +36,10 @@ Node *new_if(Ir *ir, Node *condition, Nodes then, Nodes otherwise);
 // They take their names from those of `like`, the subscripts of an access, that are indices.
 Nodes indices_over(Ir *ir, Node *tensor, Nodes like);
 Node *copy_statement(Ir *ir, Node *to, Node *from, Loc loc);
+Node *temporary_like(Ir *ir, const Node *tensor, const char *suffix);
+// A statement that leaves out at most a border of its tensors, as one that copies that border; or
+// NULL for any other.
+Node *over_whole_tensors(Ir *ir, Node *each);
 // A statement that defines a new temporary as `value` at each point of the indices. `*read` is the
 // value as read back from it.
 Node *define_tensor(Ir *ir, const char *name, Nodes indices, Node *value, Loc loc, Node **read);

@@ -39,6 +39,11 @@ static int copies_for(const Scheduler *s, Node *body, Node *index, int lanes) {
   return knob(s->c, "vectors", body, copies, ONE_OF(1, 2, 4, 8));
 }
 
+Layout vector_layout(const Scheduler *s, Node *each, Node *index) {
+  int lanes = lanes_for(s, each);
+  return register_layout(s->ir, copies_for(s, each, index, lanes), lanes);
+}
+
 static Nodes moved_last(Ir *ir, Nodes order, Node *index) {
   Nodes others = {0};
   if (position_in(order, index) < 0) return order;

@@ -5,7 +5,7 @@
 // - Members that give one value for each row are kept in the registers of the row's threads.
 // - A stencil's members are inlined if that stays small, and else held as tiles in shared memory.
 // - Each stage has a version with 16-byte accesses, for sizes and addresses that allow them.
-#include "passes/schedule.h"
+#include "passes/threads.h"
 
 #include <math.h>
 
@@ -20,12 +20,7 @@ enum {
 
   HALO_COLUMNS = 64,
   HALO_ROWS = 16,
-  WARP = 32,
 };
-
-static int group_shift(const Scheduler *s) {
-  return __builtin_ctz((unsigned)s->target->group_threads);
-}
 
 // The scheduler, with as many threads in a group as this stage is to have.
 static Scheduler *with_threads(Scheduler *s, Group *g) {
@@ -36,116 +31,6 @@ static Scheduler *with_threads(Scheduler *s, Group *g) {
   g->threads = target->group_threads =
       knob(s->c, "threads", root_of(g)->each, target->group_threads, ONE_OF(64, 128, 512));
   return own;
-}
-
-Node *shift_for(Scheduler *s, Node *length, int each, Node *room) {
-  Ir *ir = s->ir;
-  Node *shift = index_const(ir, 0);
-  for (int bit = 0; bit < group_shift(s); bit++)
-    shift = choose(ir, binary(ir, OP_LT, index_const(ir, (int64_t)each << bit), length),
-                   index_const(ir, bit + 1), shift);
-  return lesser(ir, shift, room);
-}
-
-// Hands out a group's threads, to the fastest-varying index first.
-typedef struct {
-  Scheduler *s;
-  Node *used; // as a shift
-} Threads;
-
-static Node *room_in(Threads *t) {
-  return clamped(t->s->ir, minus(t->s->ir, index_const(t->s->ir, group_shift(t->s)), t->used), 0,
-                 group_shift(t->s));
-}
-
-static Layout take_threads(Threads *t, Node *shift, int copies, int lanes, Spread spread) {
-  Ir *ir = t->s->ir;
-  Layout layout = thread_layout(ir, t->s->target->group_threads, shift, t->used, copies, lanes);
-  layout.spread = spread;
-  t->used = clamped(ir, plus(ir, t->used, shift), 0, group_shift(t->s));
-  return layout;
-}
-
-static Node *everything_in(Ir *ir, const Member *m) {
-  return block(ir, joined(ir, m->prelude, one_node(ir, m->each)));
-}
-
-// The reads and writes whose last subscript follows one of the indices.
-static Nodes accesses_along(Ir *ir, const Member *m, Nodes indices) {
-  Nodes nodes = all_nodes(&ir->arena, everything_in(ir, m)), found = {0};
-  FOR_EACH (node, nodes) {
-    if (((*node)->op != OP_READ && (*node)->op != OP_WRITE) || !tensor_of(*node)->count) continue;
-    Node *last = (*node)->args[(*node)->count - 1];
-    FOR_EACH (index, indices) {
-      Linear form;
-      if (linear_in(ir, last, *index, &form) && is_int(form.coefficient, 1) && !form.rest->uses)
-        PUSH(&ir->arena, found, *node);
-    }
-  }
-  return found;
-}
-
-static int lanes_for(const Scheduler *s, Nodes accesses) {
-  int narrowest = s->target->vector_bytes;
-  FOR_EACH (access, accesses)
-    if (type_bytes(tensor_of(*access)->type) < narrowest)
-      narrowest = type_bytes(tensor_of(*access)->type);
-  return s->target->vector_bytes / (narrowest < 2 ? 2 : narrowest);
-}
-
-Node *are_aligned(const Scheduler *s, Nodes accesses, int lanes) {
-  Ir *ir = s->ir;
-  Node *all = bool_const(ir, true);
-  Nodes tests = {0};
-  FOR_EACH (access, accesses) {
-    Node *tensor = tensor_of(*access), *row = tensor->args[tensor->count - 1];
-    Nodes atoms = atoms_of(ir, row);
-    if (is_const(row) && row->imm % lanes) return bool_const(ir, false);
-    FOR_EACH (atom, atoms)
-      if ((*atom)->op == OP_SIZE)
-        PUSH(&ir->arena, tests, binary_imm(ir, OP_EQ, binary_imm(ir, OP_MOD, *atom, lanes), 0));
-    PUSH(&ir->arena, tests,
-         make(ir,
-              (Node){
-                  .op = OP_ALIGNED, .type = T_BOOL, .imm = s->target->vector_bytes, ARGS(tensor)}));
-  }
-  FOR_EACH (test, tests)
-    if (position_in(tests, *test) == test - tests.items) all = binary(ir, OP_AND, all, *test);
-  return all;
-}
-
-// Gives the remaining threads to the axes, the innermost first; the last takes all that are left.
-static void spread_axes(Scheduler *s, Group *g, Threads *t, Nodes order, int lanes,
-                        const int copies[2]) {
-  Ir *ir = s->ir;
-  Member *m = root_of(g);
-  g->tiles = NEW(&ir->arena, Node *, g->axes.count);
-  m->order = (Nodes){0};
-  int n = 0;
-  FOR_EACH (axis, order) {
-    if (position_in(g->axes, *axis) < 0) continue;
-    int own_copies = n < 2 ? copies[n] : 1, own_lanes = n ? 1 : lanes;
-    Node *shift = ++n == g->axes.count
-                      ? room_in(t)
-                      : shift_for(s, length_of(ir, *axis), own_copies * own_lanes, room_in(t));
-    Layout layout = take_threads(t, shift, own_copies, own_lanes, SPREAD_ONCE);
-    if (n > 1) layout = in_runs(ir, layout);
-    g->tiles[position_in(g->axes, *axis)] = layout.step;
-    if (!is_int(layout.step, 1)) choose_layout(ir, m, *axis, layout);
-    m->order = joined(ir, one_node(ir, *axis), m->order);
-  }
-  FOR_ARGS (index, m->each, 1)
-    if (position_in(g->axes, *index) < 0) PUSH(&ir->arena, m->order, *index);
-}
-
-Node *only_when(Ir *ir, Node *statement, Node *condition) {
-  if (statement->op == OP_WRITE)
-    return with_arg(ir, statement, 2, binary(ir, OP_AND, statement->args[2], condition));
-  if (statement->op == OP_EACH)
-    return with_arg(ir, statement, 0, only_when(ir, statement->args[0], condition));
-  Nodes parts = {0};
-  FOR_ARGS (part, statement, 0) PUSH(&ir->arena, parts, only_when(ir, *part, condition));
-  return statement->op == OP_BLOCK ? block(ir, parts) : statement;
 }
 
 static bool has_neighbours(Ir *ir, Node *each, Node *index) {
@@ -169,7 +54,7 @@ static Nodes spread_points(Scheduler *s, Group *g, bool is_wide) {
       PUSH(&ir->arena, order, *index);
   bool is_light = !(m->each->uses & USES_LOOP),
        scatters = first_write(m->each)->kind != COMBINE_SET;
-  int lanes = is_wide ? lanes_for(s, accesses_along(ir, m, g->laned)) : 1, copies[2] = {1, 1};
+  int lanes = is_wide ? widest_lanes(s, accesses_along(ir, m, g->laned)) : 1, copies[2] = {1, 1};
   if (is_light && order.count > 1 && (scatters || has_neighbours(ir, m->each, order.items[1])))
     copies[1] = knob(s->c, "rows", m->each, STENCIL_ROWS, ONE_OF(1, 2, 8));
   else if (is_light && work_in(ir, first_write(m->each)) < 100)
@@ -231,7 +116,7 @@ static Nodes spread_rows(Scheduler *s, Group *g, bool is_wide) {
   Ir *ir = s->ir;
   Member *m = root_of(g);
   Threads t = {s, index_const(ir, 0)};
-  int lanes = is_wide ? lanes_for(s, accesses_along(ir, m, g->laned)) : 1;
+  int lanes = is_wide ? widest_lanes(s, accesses_along(ir, m, g->laned)) : 1;
   int copies = row_copies(s, m, lanes);
   Node *length = row_length(s, g), *room = room_in(&t);
   Node *shift = greater(ir, shift_for(s, length, copies * lanes, room),
@@ -259,24 +144,13 @@ static Nodes spread_rows(Scheduler *s, Group *g, bool is_wide) {
 static Nodes spread_wide_rows(Scheduler *s, Group *g) { return spread_rows(s, g, true); }
 static Nodes spread_narrow_rows(Scheduler *s, Group *g) { return spread_rows(s, g, false); }
 
-// The innermost indices of the folds that every thread of a row reaches together.
-static Nodes shared_folds(Ir *ir, Node *each) {
-  Nodes indices = {0};
-  FoldSites sites = folds_in(ir, each);
-  FOR_EACH (site, sites) {
-    bool is_uniform = !site->is_conditional && site->around.count == indices_of(each).count;
-    if (is_uniform) PUSH(&ir->arena, indices, site->chain.items[site->chain.count - 1]);
-  }
-  return indices;
-}
-
 static Nodes tile_rows(Scheduler *s, Group *g) {
   Ir *ir = s->ir;
   Member *m = root_of(g);
   s = with_threads(s, g);
   if (is_ragged(g)) return spread_narrow_rows(s, g);
   Nodes accesses = accesses_along(ir, m, g->laned);
-  int lanes = lanes_for(s, accesses);
+  int lanes = widest_lanes(s, accesses);
   bool starts_aligned = lanes > 1 && !s->is_fallback;
   FOR_EACH (index, g->laned) starts_aligned &= known_divisor(ir, lo_of(*index)) % lanes == 0;
   Node *is_wide = starts_aligned ? are_aligned(s, accesses, lanes) : bool_const(ir, false);
@@ -298,7 +172,7 @@ static Nodes tile_alone(Scheduler *s, Group *g) {
   Ir *ir = s->ir;
   Node *each = root_of(g)->each;
   if (each->imm) return tile_scatter(s, g);
-  Nodes stages = s->is_fallback || s->c->is_resident ? (Nodes){0} : tile_contraction(s, g);
+  Nodes stages = s->is_fallback ? (Nodes){0} : tile_contraction(s, g);
   if (stages.count) return stages;
   g->laned = choose_lanes(ir, g, each, WARP);
   bool along_folds = !overlap(g->laned, indices_of(each)) &&
@@ -310,7 +184,7 @@ static Nodes tile_alone(Scheduler *s, Group *g) {
   }
   if (!overlap(g->laned, g->axes)) g->laned = (Nodes){0};
   Nodes accesses = accesses_along(ir, root_of(g), g->laned);
-  int lanes = lanes_for(s, accesses);
+  int lanes = widest_lanes(s, accesses);
   bool can_widen =
       g->laned.count && lanes > 1 && !s->is_fallback && first_write(each)->kind == COMBINE_SET &&
       known_divisor(ir, lo_of(g->laned.items[0])) % lanes == 0 && !(each->uses & USES_LOOP);
@@ -373,7 +247,6 @@ static bool keep_rows(Scheduler *s, Group *g, Nodes statements) {
 // Each member spreads its own region of the tile over the whole group.
 static Nodes share_tiles(Scheduler *s, Group *g) {
   Ir *ir = s->ir;
-  if (s->c->is_resident) return (Nodes){0};
   Nodes order = innermost_first(ir, root_of(g)->each), inner = {0};
   g->tiles = NEW(&ir->arena, Node *, g->axes.count);
   FOR_EACH (axis, order) {
@@ -436,7 +309,7 @@ static void report_apart(Scheduler *s, Nodes statements) {
 Nodes tile_for_gpu(Scheduler *s, Group *g) {
   Ir *ir = s->ir;
   g->threads = s->target->group_threads;
-  Nodes stages = s->is_fallback || s->c->is_resident ? (Nodes){0} : tile_matrices(s, g);
+  Nodes stages = s->is_fallback ? (Nodes){0} : tile_matrices(s, g);
   if (stages.count) return stages;
   if (g->members.count == 1) return tile_alone(s, g);
   Nodes statements = inline_plain_locals(ir, g);

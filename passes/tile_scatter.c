@@ -1,7 +1,7 @@
 // A scatter on a GPU, into a copy of its target that one group has to itself. The group holds the
 // copy in shared memory, where colliding updates cost far less than in the second cache.
 // expand_scatters.c makes such statements.
-#include "passes/schedule.h"
+#include "passes/threads.h"
 
 // Points that a thread loads before it combines any. Tuned on an H100.
 enum { POINT_COPIES = 4 };

@@ -2,8 +2,11 @@
 // LLVM then promotes to registers.
 
 #include "backends/llvm/emitter.h"
+#include <llvm-c/DebugInfo.h>
+#include <string.h>
 
 enum { USUAL_WEIGHT = 2000 }; // against 1, as Clang weighs __builtin_expect
+enum { CROWDED_PHASES = 3 };  // whose invariants are as many as the registers hold
 
 LLVMBasicBlockRef new_block(Emitter *e, const char *name) {
   return LLVMCreateBasicBlockInContext(e->unit->context, name);
@@ -39,6 +42,21 @@ CountedLoop begin_counted_loop(Emitter *e, const char *name, Value lo, Value hi,
   return loop;
 }
 
+// A loop's metadata is a node that names itself first, and then its hints.
+static void hint_loop(Emitter *e, Value branch, bool keeps_invariants) {
+  static const char *const hints[] = {"llvm.loop.unroll.disable", "llvm.licm.disable"};
+  LLVMContextRef context = e->unit->context;
+  LLVMMetadataRef parts[1 + COUNT_OF(hints)] = {LLVMTemporaryMDNode(context, NULL, 0)};
+  for (int n = 0; n < COUNT_OF(hints); n++) {
+    LLVMMetadataRef text = LLVMMDStringInContext2(context, hints[n], strlen(hints[n]));
+    parts[1 + n] = LLVMMDNodeInContext2(context, &text, 1);
+  }
+  LLVMMetadataRef self = LLVMMDNodeInContext2(context, parts, 2 + keeps_invariants);
+  LLVMMetadataReplaceAllUsesWith(parts[0], self);
+  LLVMSetMetadata(branch, LLVMGetMDKindIDInContext(context, "llvm.loop", strlen("llvm.loop")),
+                  LLVMMetadataAsValue(context, self));
+}
+
 // The last step may pass the largest integer, so each form of the test is one that stays exact.
 void end_counted_loop(Emitter *e, CountedLoop loop) {
   LLVMBuilderRef b = e->builder;
@@ -55,7 +73,10 @@ void end_counted_loop(Emitter *e, CountedLoop loop) {
   }
   LLVMBasicBlockRef last = LLVMGetInsertBlock(b);
   LLVMAddIncoming(loop.index, &next, &last, 1);
-  LLVMBuildCondBr(b, again, loop.body, loop.done);
+  Value branch = LLVMBuildCondBr(b, again, loop.body, loop.done);
+  if (e->is_megakernel &&
+      (loop.is_crowded || !LLVMIsAConstant(loop.lo) || !LLVMIsAConstant(loop.hi)))
+    hint_loop(e, branch, loop.is_crowded);
   enter_block(e, loop.done);
 }
 
@@ -73,8 +94,10 @@ static void emit_for(Emitter *e, Node *node) {
   CountedLoop loop = begin_counted_loop(e, index->name ? index->name : "", lo, hi, step);
   int scope = e->defined.count;
   define_value(e, index, loop.index);
+  int signals = e->signals;
   emit_statement(e, node->args[1]);
   forget_values(e, scope);
+  loop.is_crowded = e->signals - signals > CROWDED_PHASES;
   end_counted_loop(e, loop);
 }
 
@@ -144,7 +167,7 @@ static Value emit_common(Emitter *e, Node *node) {
   case OP_STORE:
   case OP_ATOMIC: return emit_access(e, node);
   case OP_EXCHANGE: return build_exchange(e, node);
-  case OP_ADVANCE:
+  case OP_ADVANCE: e->signals++; return build_counting(e, node);
   case OP_OBSERVE: return build_counting(e, node);
   case OP_FAULTED: return build_faulted(e);
   case OP_BLOCK: emit_block(e, node); break;

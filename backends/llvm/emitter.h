@@ -44,6 +44,8 @@ struct Emitter {
   Nodes defined;        // the keys of `values`, oldest first
   Map lasting;          // by node id, for values that hold in the whole function
 
+  bool is_megakernel;   // whose loops are short, and not worth unrolling
+  int signals;          // the `advance`s so far
   Value fault;          // in a stage, the address of the fault word
   Value task;           // on a CPU
   bool streamed;        // it has stores that bypass the caches
@@ -112,6 +114,7 @@ LLVMBasicBlockRef branch_rarely(Emitter *e, Value condition);
 typedef struct {
   Value index, lo, hi, step;
   LLVMBasicBlockRef body, done;
+  bool is_crowded; // its invariants are to stay in it, rather than spill
 } CountedLoop;
 
 CountedLoop begin_counted_loop(Emitter *e, const char *name, Value lo, Value hi, Value step);

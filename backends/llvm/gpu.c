@@ -88,7 +88,9 @@ static Value emit_shuffle(Emitter *e, Node *node) {
 static void emit_prefetch(Emitter *e, Node *node) {
   static const char text[] = "prefetch.global.L2 [$0];", constraints[] = "l";
   Value base = value_for(e, node->args[0]);
-  Value address = byte_offset(e, base, value_for(e, node->args[1]));
+  Value count = value_for(e, node->args[1]);
+  Value address = LLVMBuildGEP2(e->builder, llvm_type(e, unsigned_type(1 << node->imm), 1), base,
+                                &count, 1, "");
   LLVMTypeRef param = LLVMTypeOf(address);
   if (LLVMGetPointerAddressSpace(param) != GLOBAL_SPACE) return;
   LLVMTypeRef type = LLVMFunctionType(llvm_type(e, T_VOID, 1), &param, 1, false);
@@ -175,8 +177,10 @@ int32_t emit_gpu_stage(Unit *unit, const Program *program, int stage, const char
   // Left alone, a long stage takes so many registers that only one group fits a multiprocessor.
   if (scalar_count(unit->arena, routine) > LONG_STAGE_NODES &&
       !has_instruction(unit->arena, routine, INSTRUCTION_ADDRESS) &&
-      !(cuda_needs(unit->arena, routine) & KILN_CUDA_ALONE))
+      e.threads <= program->target->group_threads)
     set_function_attribute(&e, "nvvm.minctasm", "2");
+  e.is_megakernel = cuda_needs(unit->arena, routine) & KILN_CUDA_ALONE;
+  if (e.is_megakernel) set_function_attribute(&e, "nvvm.minctasm", "1"); // and so all its registers
   e.fault = from_word(&e, LLVMGetParam(e.function, 0), T_PTR);
 
   emit_statement(&e, routine->args[0]);

@@ -32,6 +32,7 @@ def write_case(seed: int, folder: Path, target: str) -> list[str]:
         if choices.random() < share_fixed:
             command += ["-D", f"{name}={size}"]
     command += ["--target", target, "--check"]
+    command += ["--route", choices.choice(["auto", "dispatch", "fused", "fused"])]
     if target == "cpu":
         command += ["--threads", choices.choice("13")]
         command += ["--cpu", choices.choice(["host", "host", "x86-64"])]
