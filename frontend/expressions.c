@@ -201,6 +201,10 @@ static Value reduce(Checker *c, const Expr *expr) {
   const Reduction *reduction = reduction_named(expr->name);
   if (!reduction) {
     complain(c->problems, expr->loc, "'%s' is not a reduction", expr->name->text);
+    Spelling spelling = {.typed = expr->name->text};
+    for (int n = 0; n < COUNT_OF(REDUCTIONS); n++)
+      offer_spelling(&spelling, REDUCTIONS[n].spelling);
+    advise_spelling(c->problems, &spelling);
     advise(c->problems, "the reductions are sum, prod, max, min, any, all, argmax and argmin");
     return failure(expr);
   }

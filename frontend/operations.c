@@ -54,6 +54,10 @@ const Operation *operation_spelled(const char *spelling, int arity) {
   return NULL;
 }
 
+void offer_operations(Spelling *spelling) {
+  for (int n = 0; n < COUNT_OF(OPERATIONS); n++) offer_spelling(spelling, OPERATIONS[n].spelling);
+}
+
 // ---- Folding literals --------------------------------------------------------------------------
 
 // Any larger count shifts out as much as this one.

@@ -25,6 +25,8 @@ typedef struct {
 
 // An arity of 0 matches any. Gives NULL if there is none.
 const Operation *operation_spelled(const char *spelling, int arity);
+// Offers the name of each operation that has one.
+void offer_operations(Spelling *spelling);
 Value apply_operation(Typing t, const Operation *operation, const Value *operands, Loc loc);
 // `if condition then arms[0] else arms[1]`
 Value apply_choice(Typing t, Node *condition, const Value arms[2], Loc loc);

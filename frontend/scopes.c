@@ -1,6 +1,7 @@
 // What names mean. A Name holds its own top-level and local meanings, so looking one up takes no
 // search, and a scope is just the tail of the list of local symbols.
 #include "frontend/checker.h"
+#include "frontend/operations.h"
 #include <string.h>
 
 Symbol *meaning_of(const Name *name) { return name->local ? name->local : name->global; }
@@ -37,6 +38,7 @@ static void advise_nearest(Checker *c, const Name *unknown, bool is_type) {
       offer_spelling(&spelling, (*symbol)->name->text);
   for (Type type = T_BOOL; is_type && type <= T_F64; type++)
     offer_spelling(&spelling, type_name(type));
+  if (!is_type) offer_operations(&spelling);
   advise_spelling(c->problems, &spelling);
 }
 
