@@ -18,6 +18,7 @@ from bench.models import MODELS, measure_models
 from bench.pack import pack
 from bench.report import Report
 from bench.timing import measure_roofline
+from bench.tuning import measure_tuning, pack_tuning
 from bench.workloads import ROUTES, WORKLOADS
 
 PEERS = ["eager", "compile", "jax"]
@@ -54,6 +55,7 @@ def parse_options() -> argparse.Namespace:
     add("--threads", type=int, metavar="N", help="keep every contender to N cores")
     add("--rounds", type=int, metavar="N", help="turns for each; default: 3, or 1 on a GPU")
     add("--patience", type=float, metavar="SECONDS", help="for a peer to compile; default: 600")
+    add("--tune", type=float, metavar="SECONDS", help="compare tuned and default; see docs/tuning.md")
     add("--tiny", action="store_true", help="use tiny sizes, to try the benchmark itself")
     add("--json", type=Path, metavar="FILE", help="default: results.json in the work folder")
     add("--work", type=Path, metavar="DIR", help="where data is kept between runs")
@@ -129,6 +131,8 @@ def restrict_cores(count: int) -> None:
 def run_workloads(options: argparse.Namespace) -> int:
     if options.packed:
         os.chdir(ROOT)
+        if options.tune:
+            return 0 if measure_tuning(options) else 1
         checked = options.targets if "check" in options.steps else []
         sanitizers = [step for step in options.steps if step in SANITIZERS]
         passed = run_packed(options.names, checked, options.routes, sanitizers)
@@ -138,8 +142,11 @@ def run_workloads(options: argparse.Namespace) -> int:
 
     programs = options.build.resolve() / "bin"
     os.environ["PATH"] = f"{programs}{os.pathsep}{os.environ['PATH']}"
+    runner = programs / "kiln-run"
+    if options.tune:
+        passed = pack_tuning(options, runner) if options.pack else measure_tuning(options)
+        return 0 if passed else 1
     if options.pack:
-        runner = programs / "kiln-run"
         packed = pack(
             options.pack, runner, options.targets, options.routes, options.names, options.gpu
         )

@@ -224,9 +224,12 @@ static const char *report_stage(Scheduler *s, Group *g) {
   Nodes onlines = nodes_with_op(&ir->arena, root, OP_ONLINE);
   if (g->fused.count && onlines.count && g->members.count == 1 && !root_of(g)->prelude.count)
     statements = one_node(ir, at_mean_length(ir, root, onlines.items[0]->args[0]));
-  StageReport stage = {.loc = root->loc,
-                       .moves = g->moves,
-                       .cost = price(s->c, work_of_statements(ir, statements, locals))};
+  StageReport stage = {
+      .loc = root->loc,
+      .moves = g->moves,
+      .statements = statements,
+      .locals = locals,
+      .cost = price_stage(s->c, statements, work_of_statements(ir, statements, locals))};
   return note_stage(s->c, tensor_of(first_write(root))->name, stage, tensors);
 }
 

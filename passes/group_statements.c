@@ -149,11 +149,15 @@ static const char *check_cost(Gathering *ga, const Member *m, Nodes axes, Nodes 
   double sharing = c->target->group_threads > 1 ? 16 : 1;
   together.parallelism = guess_points(ir, axes) * sharing;
   rest.parallelism = guess_points(ir, ga->group->axes) * sharing;
-  double apart = price(c, rest).ns + price(c, work_of_statements(ir, alone, (Nodes){0})).ns;
   bool has_product = is_large_product(c, m->each) || is_large_product(c, root_of(ga->group)->each);
-  bool pays = !has_product && price(c, together).ns <= apart;
+  Cost fused = price_stage(c, joined(ir, alone, members), together),
+       first = price_stage(c, alone, work_of_statements(ir, alone, (Nodes){0})),
+       second = price_stage(c, members, rest);
+  bool pays = !has_product && fused.ns <= first.ns + second.ns;
   if (switch_knob(c, "group", m->each, pays)) return NULL;
   if (has_product) return "a large product is faster in a stage of its own";
+  if (!pays && (is_measured(fused) || is_measured(first) || is_measured(second)))
+    return "by the measured costs, two stages are faster";
   return pays ? "the tuned schedule gives it a stage" : "the fused stage would have too few tasks";
 }
 
@@ -212,6 +216,10 @@ Group gather_group(Flow *flow, int position) {
     Node *each = statements[at];
     if (!each || each->op == OP_REQUIRE) continue;
     if (each->op != OP_EACH) break;
+    if (flow->c->apart.count && overlap(tensors_written(flow->arena, each), flow->c->apart)) {
+      PUSH(flow->arena, ga.skipped, each);
+      continue;
+    }
     Member m = {.each = each, .ties = NEW(&ir->arena, Tie, indices_of(each).count)};
     const char *reason = "it is not written whole by one statement";
     if (is_definition(ir, each))

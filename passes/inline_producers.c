@@ -76,6 +76,27 @@ static bool any_hazard(Ir *ir, Node *each) {
   return false;
 }
 
+// If the stage that inlining into a sole reader makes was measured, sets whether it beats two.
+static bool ask_oracle(const Producer *p, Positions readers, bool *pays) {
+  Flow *flow = p->flow;
+  if (!flow->c->oracle || readers.count != 1) return false;
+  Node *reader = flow->statements.items[readers.items[0]];
+  Node *stages[] = {rewrite(flow->ir, reader, inline_read, (void *)p),
+                    flow->statements.items[p->at], reader};
+  Cost costs[3];
+  for (int n = 0; n < 3; n++) {
+    Nodes alone = one_node(flow->ir, stages[n]);
+    costs[n] = price_stage(flow->c, alone, work_of_statements(flow->ir, alone, (Nodes){0}));
+  }
+  if (is_measured(costs[0])) *pays = costs[0].ns <= costs[1].ns + costs[2].ns;
+  return is_measured(costs[0]);
+}
+
+static const char *keep_apart(const Producer *p, const char *reason) {
+  PUSH(&p->flow->ir->arena, p->flow->c->apart, p->tensor);
+  return reason;
+}
+
 // Why the tensor must be stored, or NULL.
 static const char *obstacle(const Producer *p, Positions readers) {
   Flow *flow = p->flow;
@@ -84,6 +105,9 @@ static const char *obstacle(const Producer *p, Positions readers) {
   int size = all_nodes(flow->arena, value).count, sites = 0;
   double count = 0;
   bool feeds_folds = false;
+  // Zero comes thrice so that a random schedule leaves most edges to be fused.
+  if (inputs.count && knob(flow->c, "apart", flow->statements.items[p->at], 0, ONE_OF(0, 0, 0, 1)))
+    return keep_apart(p, "the tuned schedule gives it a stage");
   if (readers.count > MAX_READERS) return "too many statements read it";
   FOR_EACH (at, readers) {
     Node *reader = flow->statements.items[*at];
@@ -110,6 +134,8 @@ static const char *obstacle(const Producer *p, Positions readers) {
   if (size > 20 && size * sites > MAX_INLINED_NODES)
     return "the fused statement would be too large";
   bool pays = is_worth_inlining(p, count, feeds_folds);
+  if (!is_const(value) && ask_oracle(p, readers, &pays) && !pays)
+    return keep_apart(p, "by the measured costs, two stages are faster");
   if (is_const(value) ? pays : switch_knob(flow->c, "inline", flow->statements.items[p->at], pays))
     return NULL;
   return pays ? "the tuned schedule stores it"

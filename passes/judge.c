@@ -4,20 +4,27 @@
 #include "ir/scalar.h"
 #include "passes/statements.h"
 #include <math.h>
+#include <string.h>
 
 // A range that data decides is taken to be like a sparse row.
 enum { TYPICAL_RAGGED = 16 };
 
-static Cost static_price(const Judge *judge, const Target *target, Work work) {
-  (void)judge;
+Cost price(const Compilation *c, Work work) {
+  const Target *target = c->target;
   double share = work.parallelism > 0 ? fmin(1, work.parallelism / target->workers) : 1;
   double busy = work.operations / target->ops_per_ns + work.bytes / target->bytes_per_ns;
   return (Cost){work.launches * target->launch_ns + busy / share, "static"};
 }
 
-Cost price(const Compilation *c, Work work) {
-  return (c->judge ? c->judge->price : static_price)(c->judge, c->target, work);
+Cost price_stage(const Compilation *c, Nodes statements, Work work) {
+  Cost cost = price(c, work);
+  if (!c->oracle) return cost;
+  CellKey cell = cell_of(c->kernel->ir, statements, c->target->backend);
+  if (c->oracle->find(c->oracle, &cell, &cost.ns)) cost.source = "measured";
+  return cost;
 }
+
+bool is_measured(Cost cost) { return !strcmp(cost.source, "measured"); }
 
 static double guess_within(Node *value, int *steps) {
   if (is_const(value)) return (double)value->imm;

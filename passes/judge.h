@@ -3,6 +3,7 @@
 #ifndef KILN_PASSES_JUDGE_H
 #define KILN_PASSES_JUDGE_H
 
+#include "passes/oracle.h"
 #include "passes/passes.h"
 
 typedef struct {
@@ -12,11 +13,11 @@ typedef struct {
   double parallelism; // tasks that could run at once; 0 for plenty
 } Work;
 
-typedef struct Judge {
-  Cost (*price)(const struct Judge *judge, const Target *target, Work work);
-} Judge;
-
+// The static model's estimate, at the target's rates.
 Cost price(const Compilation *c, Work work);
+// Of `each` statements as one stage: what the oracle has measured, or else the estimate for `work`.
+Cost price_stage(const Compilation *c, Nodes statements, Work work);
+bool is_measured(Cost cost);
 
 // An open size is taken to be too long to unroll and short enough for a row to stay in cache.
 enum { TYPICAL_SIZE = 1024 };

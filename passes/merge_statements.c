@@ -20,6 +20,7 @@ static Node *merge(Flow *flow, Node *first, Node *second) {
   Nodes indices = indices_of(first), written = tensors_written(arena, first),
         read = tensors_read(arena, second);
   if (!is_mergeable(ir, first) || !same_domain(ir, indices, indices_of(second))) return NULL;
+  if (overlap(written, flow->c->apart)) return NULL;
   if (overlap(written, tensors_written(arena, second)) || writes_of(first).count >= MAX_WRITES)
     return NULL;
   if (indices.count && !overlap(read, written) && !overlap(read, tensors_read(arena, first)))

@@ -15,7 +15,7 @@ typedef struct {
 
 typedef struct {
   double ns;
-  const char *source; // "static": modeled, at guessed values for the sizes left open
+  const char *source; // "measured", or "static": modeled, at guessed values for open sizes
 } Cost;
 
 typedef LIST(const char *) Phrases;
@@ -26,8 +26,9 @@ typedef struct {
   Phrases when, unless; // it runs if all of the first hold, and none of the second
   bool is_usual;        // it belongs to the version for large, aligned tensors
   Nodes computed;
-  Phrases tensors; // the names of those
-  Phrases moves;   // its schedule
+  Nodes statements, locals; // what it is priced by
+  Phrases tensors;          // the names of those
+  Phrases moves;            // its schedule
   Cost cost;
 } StageReport;
 
@@ -69,8 +70,9 @@ typedef struct {
   Promotion promotion; // set by `promote`, and so known to every pass of a promoted form
   RouteChoice choice;
 
-  const struct Judge *judge; // NULL for the static cost model
-  struct Tuning *tuning;     // NULL for the default schedule; see knobs.h
+  struct Oracle *oracle; // NULL if nothing was measured
+  struct Tuning *tuning; // NULL for the default schedule; see knobs.h
+  Nodes apart; // tensors that must be computed in a stage before their readers
   Report report;
 } Compilation;
 

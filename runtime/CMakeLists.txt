@@ -9,8 +9,10 @@ set_target_properties(kiln_runtime PROPERTIES C_VISIBILITY_PRESET hidden)
 target_link_libraries(kiln_runtime PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 target_include_directories(kiln_runtime PUBLIC include)
 
-# Every program carries the GPU drivers, and their time goes on the calls that they make.
-set_source_files_properties(${gpu_sources} PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-Os>)
+# Every program carries the GPU drivers, and their time goes on the calls that they make. The
+# other files here do little or nothing on a launch.
+set_source_files_properties(${gpu_sources} context.c costs.c message.c program.c
+  PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-Os>)
 
 configure_file(include/kiln/runtime.h ${PROJECT_BINARY_DIR}/include/kiln/runtime.h COPYONLY)
 configure_file(include/kiln/ring.h ${PROJECT_BINARY_DIR}/include/kiln/ring.h COPYONLY)

@@ -99,6 +99,12 @@ typedef struct {
   // variant by another route may be followed by such a one.
   const char *resident;
   int64_t first_opcode;
+  // The cost of a launch whose arguments, less the resident ones, move `cost_bytes`, and that of
+  // moving them from host memory and back. It holds for the adapter named, or is modeled for a
+  // usual one if the name is empty. Zero means unknown.
+  double cost_ns, transfer_ns;
+  int64_t cost_bytes;
+  const char *cost_adapter;
 } KilnVariantDef;
 
 typedef struct {

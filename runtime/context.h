@@ -36,6 +36,13 @@ KilnBackend kiln_variant_backend(const KilnVariantDef *variant);
 
 // Loads the kernel's best variant on the best device that the context allows.
 KilnStatus kiln_program_load(KilnContext *context, const KilnKernel *kernel, KilnProgram **program);
+// The same for launches like that with `args`, which is NULL or has an entry for each parameter.
+KilnStatus kiln_program_load_for(KilnContext *context, const KilnKernel *kernel,
+                                 const DLTensor *const *args, KilnProgram **program);
+// The back end on which a launch like that costs least, transfers included; or KILN_BACKEND_BEST if
+// the kernel's costs do not tell.
+KilnBackend kiln_cheapest_backend(KilnContext *context, const KilnKernel *kernel,
+                                  const DLTensor *const *args);
 // The driver's `run`, by the variant's route. Nothing else may run a variant's `launch`.
 KilnStatus kiln_program_run(KilnProgram *program, KilnPlan *plan, const uint64_t *args,
                             int32_t count);

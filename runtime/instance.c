@@ -93,7 +93,10 @@ static KilnStatus start_instance(KilnInstance *instance, const DLTensor *const *
   bool staged;
   KilnStatus status = kiln_call_take(call, args, count, RESIDENTS);
   if (!status) status = kiln_call_bind_residents(call);
-  if (!status) status = kiln_program_load(call->context, call->kernel, &instance->program);
+  if (!status)
+    status =
+        kiln_program_load_for(call->context, call->kernel,
+                              count == call->kernel->param_count ? args : NULL, &instance->program);
   if (!status) status = place_tensors(instance, RESIDENTS, &staged);
   if (status) return status;
   keep_residents(instance);

@@ -143,12 +143,19 @@ static KilnStatus load_best(KilnContext *context, const KilnKernel *kernel, Kiln
   return kiln_fail(context, verdict, "%s", reasons.text);
 }
 
-KilnStatus kiln_program_load(KilnContext *context, const KilnKernel *kernel, KilnProgram **out) {
+KilnStatus kiln_program_load_for(KilnContext *context, const KilnKernel *kernel,
+                                 const DLTensor *const *args, KilnProgram **out) {
   KilnStatus status = context->check_license ? context->check_license(context, kernel) : KILN_OK;
+  KilnBackend cheapest = status ? KILN_BACKEND_BEST : kiln_cheapest_backend(context, kernel, args);
+  if (cheapest && !load_on(context->devices[cheapest], kernel, out)) return KILN_OK;
   if (!status) status = (context->options.backend ? load_asked : load_best)(context, kernel, out);
   if (!status) return KILN_OK;
   KilnMessage reason = context->message;
   return kiln_fail(context, status, "cannot run kernel '%s': %s", kernel->name, reason.text);
+}
+
+KilnStatus kiln_program_load(KilnContext *context, const KilnKernel *kernel, KilnProgram **out) {
+  return kiln_program_load_for(context, kernel, NULL, out);
 }
 
 void kiln_program_settle(KilnProgram *program) {

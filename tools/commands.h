@@ -10,6 +10,7 @@ bool launch_command(Arena *arena, const Options *options); // `run` and `bench`
 bool explain_command(Arena *arena, const Options *options);
 bool import_command(Arena *arena, const Options *options);
 bool opt_command(Arena *arena, const Options *options);
+bool tune_command(Arena *arena, const Options *options);
 bool certify_command(Arena *arena, const Options *options);
 bool db_command(Arena *arena, const Options *options);
 bool list_command(Arena *arena, const Options *options);

@@ -118,17 +118,12 @@ static bool link_library(const char *linker, const char *object, const Output *l
   return fail_in(library->path, "the linker '%s' failed", linker);
 }
 
-static bool emit_linkable(Emission *emission, const char *suffix) {
+static bool emit_code(Emission *emission, const char *path) {
   Driver *driver = emission->driver;
   LlvmBytes object;
   if (!llvm_emit(driver->arena, &emission->artifact, LLVM_OBJECT, &driver->diags, &object))
     return false;
-  const char *stem = output_stem(driver, suffix);
-  if (!write_model_weights(driver, &emission->outputs, stem)) return false;
-  Output *header = open_product(emission, arena_printf(driver->arena, "%s.h", stem));
-  if (!header) return false;
-  write_header(header->file, driver->spec.kernels);
-  Output *product = open_product(emission, arena_printf(driver->arena, "%s%s", stem, suffix));
+  Output *product = open_product(emission, path);
   if (!product) return false;
   if (!emission->artifact.is_library) {
     fwrite(object.data, 1, object.size, product->file);
@@ -141,6 +136,16 @@ static bool emit_linkable(Emission *emission, const char *suffix) {
          link_library(linker_for(driver), scratch->temporary, product);
 }
 
+static bool emit_linkable(Emission *emission, const char *suffix) {
+  Driver *driver = emission->driver;
+  const char *stem = output_stem(driver, suffix);
+  if (!write_model_weights(driver, &emission->outputs, stem)) return false;
+  Output *header = open_product(emission, arena_printf(driver->arena, "%s.h", stem));
+  if (!header) return false;
+  write_header(header->file, driver->spec.kernels);
+  return emit_code(emission, arena_printf(driver->arena, "%s%s", stem, suffix));
+}
+
 static bool emit_object(Emission *emission) { return emit_linkable(emission, ".o"); }
 
 static bool emit_shared(Emission *emission) {
@@ -151,6 +156,11 @@ static bool emit_shared(Emission *emission) {
 bool write_library(Driver *driver, Artifact artifact) {
   Emission emission = {driver, artifact, {.arena = driver->arena}};
   return finish_outputs(&emission.outputs, emit_shared(&emission));
+}
+
+bool write_code(Driver *driver, Artifact artifact, const char *path) {
+  Emission emission = {driver, artifact, {.arena = driver->arena}};
+  return finish_outputs(&emission.outputs, emit_code(&emission, path));
 }
 
 static const struct {

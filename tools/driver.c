@@ -10,6 +10,7 @@
 #include "tools/bundled.h"
 #include "tools/common/errors.h"
 #include "tools/model.h"
+#include "tools/tune/plan.h"
 #include "tools/vouch.h"
 #include <errno.h>
 #include <stdlib.h>
@@ -86,9 +87,13 @@ static bool load_kernels(Driver *driver, Wanted wanted) {
 bool with_kernels(Arena *arena, const Options *options, Wanted wanted,
                   bool (*work)(Driver *driver)) {
   Driver driver = {.arena = arena, .options = options, .diags = {.out = stderr}};
+  Evidence evidence = {0};
+  if (options->db || options->measured) driver.evidence = &evidence;
   bool ok = load_kernels(&driver, wanted) &&
             read_route_options(arena, options, driver.spec.kernels, &driver.routes) &&
-            vouch_for_megakernels(&driver) && work(&driver);
+            open_evidence(arena, options, &evidence) && vouch_for_megakernels(&driver) &&
+            work(&driver);
+  close_evidence(&evidence);
   FOR_EACH (ir, driver.compiled) arena_free(&(*ir)->arena);
   arena_free(&driver.ir.arena);
   return ok;
@@ -225,23 +230,39 @@ static bool add_small_message_variant(Driver *driver, const Kernel *kernel, cons
 }
 
 // A device may lack the cooperative matrices that a variant uses, so one that asks less follows it.
-static bool add_variants(Driver *driver, const Kernel *kernel, const Target *target,
-                         Variants *variants) {
-  Compilation compilation = start_compilation(driver, kernel, target);
-  if (!finish_compilation(&compilation)) return false;
-  Variant variant = {.target = target, .kernel = compilation.kernel, .route = compilation.route};
+static bool add_variants(Plan *plan, const Target *target, Variants *variants) {
+  Driver *driver = plan->driver;
+  Compilation compilation;
+  Variant variant = {.target = target};
+  if (!compile_plan(plan, target, &compilation, &variant)) return false;
+  variant.kernel = compilation.kernel;
+  variant.route = compilation.route;
   if (compilation.choice.reason)
     variant.promotion = promotion_text(driver->arena, &compilation.promotion);
   int32_t needs = 0;
   if (target->backend == BACKEND_VULKAN)
     variant.stages = compile_shaders(driver->arena, compilation.kernel, &needs);
   PUSH(driver->arena, *variants, variant);
+  const Kernel *kernel = plan->kernel;
   if (kernel->meta.ring && target->backend == BACKEND_CUDA && variant.route != KILN_ABI_DISPATCH)
     return add_small_message_variant(driver, kernel, target, variants);
   if (!(needs & KILN_NEEDS_MATRICES) || kernel->level != LEVEL_INDEX) return true;
   Target *lesser = arena_copy(driver->arena, target, sizeof *target);
   lesser->matrix_unit = needs & KILN_NEEDS_MATRIX16 ? MATRIX_COOPERATIVE_8 : MATRIX_NONE;
-  return add_variants(driver, kernel, lesser, variants);
+  return add_variants(plan, lesser, variants);
+}
+
+bool compile_variants(Plan *plan, Variants *variants) {
+  return add_variants(plan, &plan->target, variants);
+}
+
+// Code for the processor that was tuned comes before that for the one asked for, which others need.
+static bool add_planned(Driver *driver, const Kernel *kernel, const Target *target,
+                        Variants *variants) {
+  Plan *plan = make_plan(driver, kernel, target);
+  if (!plan || !compile_variants(plan, variants)) return false;
+  return !target->processor || !strcmp(target->processor, plan->target.processor) ||
+         compile_variants(default_plan(driver, kernel, target), variants);
 }
 
 static bool build_variants(Driver *driver, const Kernel *kernel, Targets targets,
@@ -253,7 +274,7 @@ static bool build_variants(Driver *driver, const Kernel *kernel, Targets targets
                      "kernel '%s' has requires_gpu_native, so it gets no CPU code", kernel->name);
       continue;
     }
-    if (!add_variants(driver, kernel, target, variants)) return false;
+    if (!add_planned(driver, kernel, target, variants)) return false;
   }
   return true;
 }

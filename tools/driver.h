@@ -18,6 +18,7 @@ typedef struct {
   SpecRequest request; // that loaded the spec
   Spec spec;
   RouteOptions routes;
+  struct Evidence *evidence; // NULL unless the options name a store or a profile report
 } Driver;
 
 typedef LIST(Target) Targets;
@@ -37,7 +38,12 @@ bool choose_targets(Driver *driver, const char *cpu, const char *gpu, Targets *t
 Compilation start_compilation(Driver *driver, const Kernel *kernel, const Target *target);
 // Runs the passes that the kernel's level still needs. A LANE kernel must be ready for an emitter.
 bool finish_compilation(Compilation *compilation);
+// Adds the variants that a plan (tools/tune/plan.h) gives.
+struct Plan;
+bool compile_variants(struct Plan *plan, Variants *variants);
 // Compiles every loaded kernel for every target that it allows.
 bool build_artifact(Driver *driver, Targets targets, Artifact *artifact);
+// compile.c: writes the object or the library to exactly that path, with no header.
+bool write_code(Driver *driver, Artifact artifact, const char *path);
 
 #endif

@@ -26,6 +26,13 @@ typedef struct {
   int32_t needs, shared_bytes;
 } StageCode;
 
+// As in KilnVariantDef.
+typedef struct {
+  double ns, transfer_ns;
+  int64_t bytes;
+  const char *adapter;
+} VariantCost;
+
 typedef struct {
   const Target *target;
   const Kernel *kernel;    // at the LANE level, with only MACHINE ops
@@ -34,6 +41,7 @@ typedef struct {
   const char *promotion;
   const char *schedule; // the choices that differ from the default, and the route; NULL for none
   LIST(KilnCertificateDef) certificates;
+  VariantCost cost;
 } Variant;
 
 // Whether the variant is part of the resident kernel that runs its ring's small messages on CUDA.

@@ -158,6 +158,10 @@ static Value variant_record(Unit *unit, const BuiltVariant *variant) {
       TEXT(promotion, variant->source->promotion),
       POINTER(resident, variant->resident),
       INTEGER(first_opcode, variant->first_opcode),
+      REAL(cost_ns, variant->source->cost.ns),
+      REAL(transfer_ns, variant->source->cost.transfer_ns),
+      INTEGER(cost_bytes, variant->source->cost.bytes),
+      TEXT(cost_adapter, variant->source->cost.adapter),
   };
   return RECORD(fields);
 }

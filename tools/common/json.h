@@ -17,4 +17,8 @@ json_t *real_json(double value);
 json_t *shape_json(Shape shape);
 json_t *strings_json(const char *const *strings, int count);
 
+// An object's member; "" or 0 if it has none of that type. The object may be NULL.
+const char *member_text(const json_t *object, const char *name);
+double member_number(const json_t *object, const char *name);
+
 #endif

@@ -10,8 +10,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-// The type of an option's field: bool, const char *, Words, Settings or int64_t.
-typedef enum { FLAG, WORD, WORDS, SETTINGS, COUNT } Form;
+// The type of an option's field: bool, const char *, Words, Settings, int64_t, double or
+// int64_t[2].
+typedef enum { FLAG, WORD, WORDS, SETTINGS, COUNT, SECONDS, FRACTION } Form;
 
 typedef struct {
   const char *name;
@@ -25,9 +26,9 @@ typedef struct {
 } Option;
 
 enum {
-  LAUNCHING = COMMAND_RUN | COMMAND_BENCH | COMMAND_KILN_RUN | COMMAND_CERTIFY,
+  LAUNCHING = COMMAND_RUN | COMMAND_BENCH | COMMAND_KILN_RUN | COMMAND_CERTIFY | COMMAND_TUNE,
   COMPILING = COMMAND_COMPILE | COMMAND_RUN | COMMAND_BENCH | COMMAND_EXPLAIN | COMMAND_OPT |
-              COMMAND_CERTIFY,
+              COMMAND_CERTIFY | COMMAND_TUNE,
   READING = COMPILING | COMMAND_CHECK | COMMAND_LIST | COMMAND_RDU,
   REPORTING = LAUNCHING | COMMAND_CHECK | COMMAND_EXPLAIN | COMMAND_LIST | COMMAND_DEVICES,
   EVERY = READING | REPORTING | COMMAND_IMPORT | COMMAND_DB,
@@ -130,6 +131,33 @@ static const Option OPTIONS[] = {
      .help = "take a folder from 'kiln certify --pack' for LIB.so, and print a report"},
     {"list", NULL, FIELD(FLAG, list), COMMAND_KILN_RUN,
      .help = "list the library's kernels, and run nothing"},
+    {"db", "PATH", FIELD(WORD, db), COMMAND_TUNE,
+     .help = "the store (default $XDG_CACHE_HOME/kiln/store.db)"},
+    {"db", "PATH", FIELD(WORD, db), COMMAND_RUN | COMMAND_BENCH,
+     .help = "use the evidence in this store (default: none)"},
+    {"report", "FILE", FIELD(WORD, measured), COMMAND_COMPILE | COMMAND_EXPLAIN,
+     .help = "use the evidence in this report from 'kiln-run --tune'"},
+    {"tuned-for", "NAME", FIELD(WORD, tuned_for),
+     COMMAND_COMPILE | COMMAND_EXPLAIN | COMMAND_TUNE | COMMAND_CERTIFY,
+     .help = "use the records of the adapter with NAME in its name, not this machine's"},
+    {"target", "cpu|vulkan|cuda", FIELD(WORDS, targets), COMMAND_TUNE,
+     .help = "what to tune for (default cpu)"},
+    {"cpu", "NAME", FIELD(WORD, cpu), COMMAND_TUNE,
+     .help = "the processor (default host, or with --pack x86-64-v3)"},
+    {"gpu", "NAME", FIELD(WORDS, gpus), COMMAND_TUNE,
+     .help = "the CUDA architecture (default: the device's, or with --pack sm_80)"},
+    {"budget", "SECONDS", FIELD(SECONDS, budget), COMMAND_TUNE | COMMAND_KILN_RUN,
+     .help = "tune for about this long at most (default 60)"},
+    {"candidates", "N", FIELD(COUNT, candidates), COMMAND_TUNE,
+     "try at most N new schedules (default: all, or with --pack 24)", .least = 1, .most = 10000},
+    {"shard", "I/N", FIELD(FRACTION, shard), COMMAND_TUNE | COMMAND_KILN_RUN,
+     .help = "tune only share I of N of the candidates"},
+    {"pack", "LIB.so", FIELD(WORD, pack), COMMAND_TUNE,
+     .help = "measure nothing, and write candidates for 'kiln-run --tune' on another machine"},
+    {"report", "FILE", FIELD(WORD, report), COMMAND_TUNE,
+     .help = "measure nothing, and import the report that that wrote"},
+    {"tune", "FILE", FIELD(WORD, tune), COMMAND_KILN_RUN,
+     .help = "measure a library from 'kiln tune --pack', and write this report"},
     {"kind", "calibration|certificate|cost|progress|schedule", FIELD(WORD, kind), COMMAND_DB,
      .help = "list, export or prune only records of this kind"},
     {"kernel", "NAME", FIELD(WORD, kernel), COMMAND_DB, .help = "only those of this kernel"},
@@ -214,6 +242,22 @@ static bool set_count(const Option *option, const char *text, int64_t *count) {
                    option->name, option->least, option->most, text);
 }
 
+static bool set_seconds(const Option *option, const char *text, double *seconds) {
+  char *end;
+  *seconds = strtod(text, &end);
+  return (!*end && *seconds > 0 && *seconds < 1e9) ||
+         fail_with("--%s takes a positive number of seconds, not '%s'", option->name, text);
+}
+
+// Job runners count from 0 or from 1, so 0/N is taken too, and means N/N.
+static bool set_fraction(const Option *option, const char *text, int64_t *parts) {
+  char *end;
+  parts[0] = strtoll(text, &end, 10);
+  parts[1] = end != text && *end == '/' ? strtoll(end + 1, &end, 10) : 0;
+  return (!*end && parts[0] >= 0 && parts[0] <= parts[1] && parts[1] > 0) ||
+         fail_with("--%s takes I/N, with I from 1 to N, not '%s'", option->name, text);
+}
+
 static bool is_allowed(Arena *arena, const char *choices, const char *text) {
   if (!strchr(choices, '|')) return true;
   return !strchr(text, '|') &&
@@ -229,6 +273,8 @@ static bool set_option(Arena *arena, Options *options, const Option *option, con
     return suggest_among(arena, text, option->value);
   }
   if (option->form == COUNT) return set_count(option, text, field);
+  if (option->form == SECONDS) return set_seconds(option, text, field);
+  if (option->form == FRACTION) return set_fraction(option, text, field);
   if (option->form == SETTINGS) return add_setting(arena, field, text);
   if (option->form == WORD)
     *(const char **)field = text;
@@ -353,21 +399,26 @@ static bool check_together(Arena *arena, Options *options) {
   if (command->id == COMMAND_DB) return check_db(arena, options);
   if (command->id == COMMAND_DEVICES || options->devices)
     return !options->file || fail_with("--devices takes no file");
+  if (command->id == COMMAND_TUNE && options->report && !options->pack && !options->file)
+    return true;
+  if (command->id == COMMAND_KILN_RUN && !options->tune && (options->budget || options->shard[1]))
+    return fail_with("--budget and --shard need --tune");
   if (!options->file) return fail_with("'%s' needs a file", command->name);
   if (command->check_usage && !command->check_usage(arena, options)) return false;
   if (command->id == COMMAND_COMPILE && !check_emit(arena, options)) return false;
   if (command->id != COMMAND_COMPILE && options->targets.count > 1)
     return fail_with("'%s' takes one --target", command->name);
-  if (command->id & (COMMAND_EXPLAIN | COMMAND_OPT) && options->gpus.count > 1)
+  if (command->id & (COMMAND_EXPLAIN | COMMAND_OPT | COMMAND_TUNE) && options->gpus.count > 1)
     return fail_with("'%s' takes one --gpu", command->name);
   if (options->gpus.count && !has_word(options->targets, "cuda"))
     return fail_with("--gpu needs --target cuda");
   if ((options->trace || options->save_profile) && has_word(options->targets, "ref"))
     return fail_with("--%s needs compiled code, and --target ref has none",
                      options->trace ? "trace" : "save-profile");
-  if (options->adapter && !options->targets.count && !options->certify)
+  if (options->adapter && !options->targets.count && !options->certify && !options->tune)
     return fail_with("--adapter needs --target");
-  if (options->pack && options->report) return fail_with("give --pack or --report, and not both");
+  if (command->id == COMMAND_CERTIFY && options->pack && options->report)
+    return fail_with("give --pack or --report, and not both");
   if (options->certify && (options->arguments.count || options->defines.count))
     return fail_with("--certify takes its inputs from the folder");
   options->bench |= options->certify || command->id & (COMMAND_BENCH | COMMAND_CERTIFY);

@@ -30,6 +30,7 @@ typedef enum {
   COMMAND_RDU = 1 << 16,
   COMMAND_DB = 1 << 20,
   COMMAND_CERTIFY = 1 << 21,
+  COMMAND_TUNE = 1 << 22,
 } CommandId;
 
 typedef struct Options Options;
@@ -62,6 +63,9 @@ struct Options {
   const char *db, *kind, *domain, *mode, *pack, *report;
   int64_t older_than;
   bool all, strict, require_certified, certify, list;
+  const char *tune, *measured, *tuned_for;
+  double budget;
+  int64_t candidates, shard[2];
   Words targets, gpus;
   Words cpus; // for `compile`, in place of `cpu`
   const char *triple, *depfile;

@@ -23,7 +23,7 @@ static const Effort WARM_UP = {1, 100000, 0.1e9}, MEASUREMENT = {5, 100000, 0.5e
 static const double BATCH_NS = 10e6;
 enum { MAX_BATCH = 1000 };
 
-static double now_ns(void) {
+double now_ns(void) {
   struct timespec time;
   clock_gettime(CLOCK_MONOTONIC, &time);
   return (double)time.tv_sec * 1e9 + (double)time.tv_nsec;
@@ -51,6 +51,11 @@ static double median_of(Samples samples) {
   return (samples.items[(samples.count - 1) / 2] + samples.items[samples.count / 2]) / 2;
 }
 
+double median_in(double *times, int count) {
+  qsort(times, (size_t)count, sizeof *times, by_time);
+  return median_of((Samples){times, count, count});
+}
+
 static uint64_t hash_inouts(const Values *values) {
   uint64_t hash = 0;
   for (int n = 0; n < values->kernel->param_count; n++)
@@ -67,6 +72,30 @@ static bool find_whether_batches(Launcher *launcher, bool *batches) {
   if (!launch_and_wait(launcher, 1) || !fetch_outputs(launcher)) return false;
   *batches = hash_inouts(launcher->values) == after_first;
   return true;
+}
+
+bool choose_batch(Launcher *launcher, int *batch) {
+  bool batches;
+  double ns;
+  *batch = 1;
+  if (!find_whether_batches(launcher, &batches)) return false;
+  // The first estimate includes the wait, and the second hardly does.
+  for (int n = 0; batches && n < 2; n++) {
+    if (!time_turn(launcher, *batch, &ns)) return false;
+    *batch = (int)fmin(ceil(TURN_NS / ns), MAX_BATCH);
+  }
+  return true;
+}
+
+bool time_turn(Launcher *launcher, int batch, double *ns) {
+  Arena scratch = {0};
+  Launcher own = *launcher;
+  own.arena = &scratch;
+  Samples samples = {0};
+  bool ok = take_samples(&own, batch, (Effort){1, MAX_BATCH, TURN_NS}, &samples);
+  if (ok) *ns = fmax(median_of(samples), 1);
+  arena_free(&scratch);
+  return ok;
 }
 
 static int64_t argument_bytes(const Values *values) {
@@ -116,7 +145,7 @@ bool time_launches(Launcher *launcher, int repeat, Timing *timing) {
   return true;
 }
 
-static Spelling spell_time(double ns) {
+Spelling spell_time(double ns) {
   static const char *const units[] = {"ns", "us", "ms", "s"};
   int unit = 0;
   for (; ns >= 1000 && unit + 1 < COUNT_OF(units); unit++) ns /= 1000;

@@ -20,4 +20,15 @@ bool time_launches(Launcher *launcher, int repeat, Timing *timing);
 void print_timing(const Launcher *launcher, const Timing *timing);
 void add_timing(json_t *report, const Timing *timing);
 
+// For comparing kernels in short turns. A turn takes about this long, or else one launch.
+enum { TURN_NS = 3000000 };
+// The launches between waits. The kernel has been launched once, and its outputs fetched.
+bool choose_batch(Launcher *launcher, int *batch);
+// Gives the turn's median for one launch.
+bool time_turn(Launcher *launcher, int batch, double *ns);
+
+double now_ns(void);
+double median_in(double *times, int count); // sorts them
+Spelling spell_time(double ns);
+
 #endif

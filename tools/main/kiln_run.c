@@ -1,5 +1,6 @@
 // `kiln-run`: launches, checks and times the kernels of a library that `kiln compile --emit shared`
 // made. It holds the runtime and none of the compiler, so it can be copied alone to any machine.
+#include "tools/common/candidates.h"
 #include "tools/common/cases.h"
 #include "tools/common/devices.h"
 #include "tools/common/errors.h"
@@ -106,8 +107,10 @@ static bool run_library(Arena *arena, const Options *options) {
   const KilnLibrary *library = dlsym(handle, "kiln_library");
   if (!library) fail_in(options->file, "this library holds no Kiln kernels");
   const KilnKernel *kernel = library ? pick_kernel(arena, library, options) : NULL;
-  bool ok = kernel && (options->list ? list_library(arena, library, options)
-                                     : run_kernel(arena, kernel, options));
+  bool ok =
+      kernel && (options->list   ? list_library(arena, library, options)
+                 : options->tune ? measure_candidates(arena, library, compiled_extents, options)
+                                 : run_kernel(arena, kernel, options));
   dlclose(handle);
   return ok;
 }

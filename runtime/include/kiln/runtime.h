@@ -40,7 +40,7 @@ typedef enum {
 } KilnStatus;
 
 typedef enum {
-  KILN_BACKEND_BEST = 0, // for each kernel: CUDA, else a Vulkan GPU, else the CPU
+  KILN_BACKEND_BEST = 0, // for each instance; see `kiln_instance_create`
   KILN_BACKEND_CPU = 1,
   KILN_BACKEND_VULKAN = 2,
   KILN_BACKEND_CUDA = 3
@@ -221,8 +221,11 @@ KILN_API KilnStatus kiln_result_shape(KilnContext *context, const KilnKernel *ke
 // A kernel that is ready on one device, with its resident inputs and its workspace.
 typedef struct KilnInstance KilnInstance;
 
-// Reads only the entries of resident inputs; without any, `args` may be NULL. Their data must stay
-// valid and unchanged until the instance is destroyed. On failure `*instance` is NULL.
+// Needs only the entries of resident inputs; the others may be NULL, and without any, so may
+// `args`. Their data must stay valid and unchanged until the instance is destroyed. On failure
+// `*instance` is NULL. KILN_BACKEND_BEST takes CUDA, else a Vulkan GPU, else the CPU. But if every
+// tensor is given, in host memory, and the kernel has costs for about that size, it takes the
+// cheapest.
 KILN_API KilnStatus kiln_instance_create(KilnContext *context, const KilnKernel *kernel,
                                          const DLTensor *const *args, int32_t count,
                                          KilnInstance **instance);
