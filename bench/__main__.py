@@ -55,7 +55,12 @@ def parse_options() -> argparse.Namespace:
     add("--threads", type=int, metavar="N", help="keep every contender to N cores")
     add("--rounds", type=int, metavar="N", help="turns for each; default: 3, or 1 on a GPU")
     add("--patience", type=float, metavar="SECONDS", help="for a peer to compile; default: 600")
-    add("--tune", type=float, metavar="SECONDS", help="compare tuned and default; see docs/tuning.md")
+    add(
+        "--tune",
+        type=float,
+        metavar="SECONDS",
+        help="compare tuned and default; see docs/tuning.md",
+    )
     add("--tiny", action="store_true", help="use tiny sizes, to try the benchmark itself")
     add("--json", type=Path, metavar="FILE", help="default: results.json in the work folder")
     add("--work", type=Path, metavar="DIR", help="where data is kept between runs")

@@ -56,7 +56,7 @@ def ranks(values: list[float]) -> list[float]:
 
 
 def rank_correlation(report: dict[str, Any]) -> float | None:
-    """Spearman's, between the modeled time and the measured one, which is relative to the default."""
+    """Spearman's, between modeled times and measured ones, taken relative to the default."""
     timed = [c for c in [report["default"], *report["candidates"]] if "speedup" in c]
     modeled, measured = [c["modeled_ns"] for c in timed], [1 / c["speedup"] for c in timed]
     if len(timed) < 3 or len(set(modeled)) < 2 or len(set(measured)) < 2:

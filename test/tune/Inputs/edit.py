@@ -7,7 +7,7 @@ from typing import Any
 
 
 def confirm(report_path: str, move: str) -> None:
-    """Makes the first candidate with that text in its schedule twice as fast, and the only winner."""
+    """Makes the first candidate with that move twice as fast, and the only winner."""
     report = json.loads(Path(report_path).read_text())
     winner = next(c for c in report["candidates"] if move in c["schedule"])
     assert "problem" not in winner, winner
