@@ -1,7 +1,7 @@
 // Generates tokens with a ring, one token a message, from a small model with random weights. The
-// prompt's tokens are known, so they are all sent at once. After that each reply is the next message.
-// It checks the tokens against ordinary launches of the same kernel.
-// Usage: generate [cpu|vulkan|cuda]
+// prompt's tokens are known, so they are all sent at once. After that each reply is the next
+// message. It checks the tokens against ordinary launches of the same kernel. Usage: generate
+// [cpu|vulkan|cuda]
 
 #include "generate.h" // written by `kiln compile`
 
@@ -45,7 +45,8 @@ static KilnStatus with_ring(KilnContext *context, const DLTensor *t, int32_t tok
   KilnStatus status = generate_start(context, NULL, t, t + 1, t + 2, t + 3, t + 4, t + 5, t + 6,
                                      t + 7, t + 8, t + 9, t + 10, t + 11, t + 12, &ring);
   for (int pos = 0; pos < PROMPT && !status; pos++) status = generate_send(ring, tokens[pos], pos);
-  for (int pos = 0; pos < PROMPT && !status; pos++) status = generate_receive(ring, &tokens[PROMPT]);
+  for (int pos = 0; pos < PROMPT && !status; pos++)
+    status = generate_receive(ring, &tokens[PROMPT]);
   for (int pos = PROMPT; pos + 1 < S && !status; pos++)
     status = generate_call(ring, tokens[pos], pos, &tokens[pos + 1]);
   kiln_ring_destroy(ring);
