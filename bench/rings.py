@@ -21,7 +21,8 @@ TINY_COUNTS = (20, 2000)
 def take_name(options: argparse.Namespace) -> tuple[bool, bool]:
     """Removes this workload's name. Returns whether it is wanted, and whether any other is."""
     others = [name for name in options.names if name != NAME]
-    wanted = (not options.names or NAME in options.names, not options.names or bool(others))
+    is_wanted = NAME in options.names or not (options.names or options.tune)
+    wanted = (is_wanted, not options.names or bool(others))
     options.names = others
     return wanted
 
