@@ -91,8 +91,7 @@ static int gathered_dimension(Ir *ir, Node *check, const Node *index) {
 static Node *clamp_gather(Lowering *l, Sweep *s, Node *check, int dimension) {
   Ir *ir = l->ir;
   Node *read = check->args[1], *extent = tensor_of(read)->args[dimension];
-  Nodes subscripts = joined(ir, subscripts_of(read), (Nodes){0});
-  Node *given = subscripts.items[dimension];
+  Node *given = read->args[1 + dimension];
   bool is_narrow = given->range.lo >= INT32_MIN && given->range.hi <= INT32_MAX;
   Type type = is_narrow ? T_U32 : T_U64;
   given = choose(ir, s->counts, convert(ir, type, given), int_const(ir, type, 0));
@@ -102,8 +101,8 @@ static Node *clamp_gather(Lowering *l, Sweep *s, Node *check, int dimension) {
   PUSH(l->arena, s->gathers,
        (Gather){check, binary(ir, OP_XOR, given, inside),
                 new_variable(l, int_const(ir, type, 0), 1)});
-  subscripts.items[dimension] = convert(ir, T_I64, inside);
-  return read_tensor(ir, tensor_of(read), subscripts.items, SAFE);
+  read = with_arg(ir, read, 1 + dimension, convert(ir, T_I64, inside));
+  return read_tensor(ir, tensor_of(read), read->args + 1, SAFE);
 }
 
 // Takes what checks it can out of the term. A subscript that follows the index is checked at the
