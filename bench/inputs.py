@@ -62,7 +62,7 @@ def pagerank(a: Arrays, V: int, E: int, steps: int) -> Values:
     def vertices(fractions: Array) -> Array:
         return xp.clip(a.cast(V * fractions, "i32"), 0, V - 1)
 
-    label = xp.argsort(a.uniform(V))
+    label = xp.argsort(a.uniform(V), stable=True)  # so that every machine makes one graph
     target = label[vertices(a.uniform(E) ** 2)]
     source = vertices(a.uniform(E))
     first = xp.zeros(V + 1, dtype=xp.int32)
