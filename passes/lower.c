@@ -281,7 +281,7 @@ static void declare_variables(Lowering *l, Node *program) {
       map_put(&l->places, (*node)->id, new_variable(l, int_const(l->ir, (*node)->type, 0), 1));
     for (int i = 0; (*node)->op == OP_SWAP && i < 2; i++) {
       Node *place = map_get(&l->places, (*node)->args[i]->id);
-      if (!place || place->op == OP_VARIABLE) continue; // a task's own tensors have none yet
+      if (place->op == OP_VARIABLE) continue;
       Node *origin = map_get(&l->origins, (*node)->args[0]->id);
       map_put(&l->origins, (*node)->args[i]->id, origin ? origin : place);
       map_put(&l->places, (*node)->args[i]->id, new_variable(l, place, 1));

@@ -200,8 +200,8 @@ void lower_phase(Lowering *l, Node *phase);
 void lower_share_of(Lowering *l, Node *stage);
 void lower_check(Lowering *l, Node *require);
 
-// lower_prefetch.c. The task need not exist.
-void prefetch_task(Lowering *l, Node *stage, Node *task);
+// lower_prefetch.c. The task need not exist. A span of more bytes than that is left alone.
+void prefetch_task(Lowering *l, Node *stage, Node *task, int most_bytes);
 
 // lower.c
 Node *tasks_of(Lowering *l, Node *stage);

@@ -3,6 +3,8 @@
 // neighbour's points, the threads pass just those through shared memory.
 #include "passes/lower.h"
 
+enum { MOST_SLOTS = 16 }; // the border of 6 x 4 points
+
 // One of a thread's points, as the thread `distance` away holds it.
 typedef struct {
   Node *tensor;
@@ -66,34 +68,64 @@ static Point *point_of(Exchange *x, Node *read, int lane) {
   return &x->wanted.items[x->wanted.count - 1];
 }
 
-// Passes as many of the missing points, all of the first one's type, as the memory has room for.
-// A thread at the tile's edge gets some other point, which only the halo ever sees.
-static void pass_points(Exchange *x, Type type) {
+// All types pass through one array of words, and a wide one takes two slots.
+static int words_in(Type type) { return type_bytes(type) > 4 ? 2 : 1; }
+
+static Node *slot_place(Lowering *l, Node *thread, int slot) {
+  return plus_imm(l->ir, thread, (int64_t)slot * l->threads);
+}
+
+static void put_value(Lowering *l, Node *memory, Node *thread, int slot, Node *value) {
+  Ir *ir = l->ir;
+  Type type = value->type;
+  Node *bits = type == T_BOOL ? convert(ir, T_U32, value)
+                              : bitcast(ir, unsigned_type(type_bytes(type)), value);
+  for (int n = 0; n < words_in(type); n++)
+    append(l, (Node){.op = OP_STORE,
+                     ARGS(memory, slot_place(l, thread, slot + n), bool_const(ir, true),
+                          convert(ir, T_U32, binary_imm(ir, OP_SHR, bits, 32 * n)))});
+}
+
+static Node *take_value(Lowering *l, Node *memory, Node *thread, int slot, Type type) {
+  Ir *ir = l->ir;
+  Node *bits = int_const(ir, unsigned_type(type_bytes(type)), 0);
+  for (int n = 0; n < words_in(type); n++) {
+    Node *word =
+        append(l, (Node){.op = OP_LOAD,
+                         .type = T_U32,
+                         ARGS(memory, slot_place(l, thread, slot + n), bool_const(ir, true))});
+    bits = binary(ir, OP_OR, bits, binary_imm(ir, OP_SHL, convert(ir, bits->type, word), 32 * n));
+  }
+  return type == T_BOOL ? binary_imm(ir, OP_NE, bits, 0) : bitcast(ir, type, bits);
+}
+
+// Passes as many of the missing points as half the shared memory has room for. A thread at the
+// tile's edge gets some other point, which only the halo ever sees.
+static void pass_points(Exchange *x) {
   Lowering *l = x->l;
   Ir *ir = l->ir;
-  int64_t room = l->c->target->near_bytes / 2 / l->threads / type_bytes(type);
-  int slots = room > 16 ? 16 : (int)room;
-  Node *memory = shared_array(l, type, slots * l->threads, 0), *always = bool_const(ir, true);
+  int64_t room = l->c->target->near_bytes / 2 / l->threads / type_bytes(T_U32);
+  int slots = room > MOST_SLOTS ? MOST_SLOTS : (int)room, used = 0;
+  Node *memory = shared_array(l, T_U32, slots * l->threads, 0);
   Node *thread = make(ir, (Node){.op = OP_THREAD, .type = T_I64, .imm = l->threads});
-  int *slot_of = NEW(l->arena, int, x->wanted.count), used = 0;
+  int *slot_of = NEW(l->arena, int, x->wanted.count); // counted from 1
   for (int n = 0; n < x->wanted.count; n++) {
     const Point *p = &x->wanted.items[n];
-    if (p->value || p->tensor->type != type) continue;
+    if (p->value) continue;
     for (const Point *q = x->wanted.items; q < p; q++)
       if (q->tensor == p->tensor && q->row == p->row && q->lane == p->lane && !q->value)
         slot_of[n] = slot_of[q - x->wanted.items];
-    if (slot_of[n] || used == slots) continue;
-    Node *place = plus_imm(ir, thread, (int64_t)used * l->threads), *value = own_point(x, p);
-    append(l, (Node){.op = OP_STORE, ARGS(memory, place, always, value)});
-    slot_of[n] = ++used;
+    if (slot_of[n] || used + words_in(p->tensor->type) > slots) continue;
+    put_value(l, memory, thread, used, own_point(x, p));
+    slot_of[n] = used + 1;
+    used += words_in(p->tensor->type);
   }
   append(l, (Node){.op = OP_BARRIER});
   for (int n = 0; n < x->wanted.count; n++) {
     if (!slot_of[n]) continue;
     Point *p = &x->wanted.items[n];
     Node *owner = binary_imm(ir, OP_AND, plus_imm(ir, thread, p->distance), l->threads - 1);
-    Node *place = plus_imm(ir, owner, (int64_t)(slot_of[n] - 1) * l->threads);
-    p->value = append(l, (Node){.op = OP_LOAD, .type = type, ARGS(memory, place, always)});
+    p->value = take_value(l, memory, owner, slot_of[n] - 1, p->tensor->type);
   }
   append(l, (Node){.op = OP_BARRIER});
 }
@@ -119,7 +151,7 @@ void gather_held(Lowering *l, Nodes writes) {
   Exchange x = start_exchange(l, writes.items[0]);
   visit_reads(&x, reads, false);
   FOR_EACH (point, x.wanted)
-    if (!point->value) pass_points(&x, point->tensor->type);
+    if (!point->value) pass_points(&x);
   visit_reads(&x, reads, true);
 }
 

@@ -105,6 +105,8 @@ static void find_borders(Interior *in, Node *node) {
   if (node->op == OP_SELECT && node->args[0]->op != OP_EQ && node->args[0]->free_count &&
       !(node->args[0]->uses & USES_LOOP)) {
     double then = work_in(ir, node->args[1]), otherwise = work_in(ir, node->args[2]);
+    // The arithmetic of the subscripts that both arms use says nothing.
+    if (node->args[2]->op == OP_READ && then > otherwise + 4) otherwise = 1;
     bool truth = then > 2 * otherwise || node->args[2]->op == OP_FAIL;
     if (truth || otherwise > 2 * then) {
       for (const Facts *fact = assume(ir, NULL, node->args[0], truth); fact; fact = fact->next)

@@ -12,7 +12,9 @@
 // of a fault within some milliseconds, and gives up a wait after about a minute.
 enum { POLLS_PER_LOOK = 1 << 16, MOST_LOOKS = 1 << 12 };
 enum { ROLL_POLLS = 64, ROLL_CLOSED = 1 << 24 };
-enum { FIRST_TASKS = 2, TASKS_AHEAD = 1 }; // prefetched during a wait, and during a task
+// Tuned on an H100. A waiting worker prefetches for that many tasks. A busy one does so only if
+// they are small: a large task keeps enough loads in flight by itself, and more traffic slows it.
+enum { TASKS_AHEAD = 2, IDLE_PREFETCH_BYTES = 128 << 10, BUSY_PREFETCH_BYTES = 32 << 10 };
 
 // The words that a worker's threads share.
 enum { STOPPED, RANK, WORKERS, SHARED_WORDS = 4 };
@@ -167,7 +169,7 @@ static Node *needs_everyone(Lowering *l, Node *node) {
 // Prefetches for the task with that number, counted from the statement's first.
 static void prefetch_at(Lowering *l, Node *node, Node *task) {
   Ir *ir = l->ir;
-  if (node->op == OP_STAGE) prefetch_task(l, node, task);
+  if (node->op == OP_STAGE) prefetch_task(l, node, task, IDLE_PREFETCH_BYTES);
   for (int n = 0; node->op == OP_BLOCK && n < node->count; n++) {
     prefetch_at(l, node->args[n], task);
     task = binary(ir, OP_SUB, task, count_tasks(l, node->args[n]));
@@ -183,12 +185,8 @@ static void prefetch_at(Lowering *l, Node *node, Node *task) {
 static void prefetch_phase(Lowering *l, Node *work, Node *next, Node *tasks) {
   Ir *ir = l->ir;
   Node *stride = l->worker->count;
-  Node *task = new_index(
-      ir, "ahead", next,
-      lesser(ir, tasks,
-             plus(ir, next,
-                  times_imm(ir, stride,
-                            knob(l->c, "first-tasks", NULL, FIRST_TASKS, ONE_OF(0, 1, 2))))));
+  Node *task = new_index(ir, "ahead", next,
+                         lesser(ir, tasks, plus(ir, next, times_imm(ir, stride, TASKS_AHEAD))));
   open_scope(l);
   prefetch_at(l, work, task);
   Node *body = close_scope(l);
@@ -249,10 +247,8 @@ void lower_share_of(Lowering *l, Node *stage) {
   Node *remains = binary(ir, OP_LT, next_task(l), tasks), *head = close_scope(l);
   open_scope(l);
   Node *task = next_task(l);
-  prefetch_task(
-      l, stage,
-      plus(ir, task,
-           times_imm(ir, w->count, knob(l->c, "tasks-ahead", NULL, TASKS_AHEAD, ONE_OF(1, 2, 3)))));
+  prefetch_task(l, stage, plus(ir, task, times_imm(ir, w->count, TASKS_AHEAD)),
+                BUSY_PREFETCH_BYTES);
   if (l->c->asked.records_timeline)
     append(l, (Node){.op = OP_CLOCK, .type = T_U64, .name = stage->name, ARGS(task)});
   open_scope(l);

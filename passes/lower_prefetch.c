@@ -2,8 +2,7 @@
 // memory from its first element to its last. It is only a hint, so the ends need not be exact.
 #include "passes/lower.h"
 
-// A span longer than this is mostly not the task's, or would not stay in the cache.
-enum { LINE_BYTES = 128, MOST_BYTES = 128 << 10, MOST_SPANS = 8 };
+enum { LINE_BYTES = 128, MOST_SPANS = 8 };
 
 // The read at the first or last value of each index that the task runs through; or NULL.
 static Node *read_at_end(Ir *ir, Node *stage, Node *read, bool last) {
@@ -23,13 +22,12 @@ static Node *read_at_end(Ir *ir, Node *stage, Node *read, bool last) {
   return read;
 }
 
-static void prefetch_span(Lowering *l, Node *first, Node *last) {
+static void prefetch_span(Lowering *l, Node *first, Node *last, int most_bytes) {
   Ir *ir = l->ir;
-  int size = type_bytes(first->type),
-      line = knob(l->c, "prefetch-bytes", NULL, LINE_BYTES, ONE_OF(32, 64, 128)) / size;
+  int size = type_bytes(first->type), line = LINE_BYTES / size;
   Node *start = element_offset(l, first), *span = minus(ir, element_offset(l, last), start);
   Node *thread = make(ir, (Node){.op = OP_THREAD, .type = T_I64, .imm = l->threads});
-  Node *end = choose(ir, binary_imm(ir, OP_LT, span, MOST_BYTES / size), plus_imm(ir, span, line),
+  Node *end = choose(ir, binary_imm(ir, OP_LT, span, most_bytes / size), plus_imm(ir, span, line),
                      index_const(ir, 0));
   Node *at = new_index(ir, "line", times_imm(ir, thread, line), end);
   open_scope(l);
@@ -40,7 +38,7 @@ static void prefetch_span(Lowering *l, Node *first, Node *last) {
   append(l, (Node){.op = OP_FOR, ARGS(at, body, index_const(ir, (int64_t)l->threads * line))});
 }
 
-void prefetch_task(Lowering *l, Node *stage, Node *task) {
+void prefetch_task(Lowering *l, Node *stage, Node *task, int most_bytes) {
   Ir *ir = l->ir;
   Nodes reads = nodes_with_op(l->arena, stage, OP_READ), firsts = {0}, lasts = {0};
   FOR_EACH (read, reads) {
@@ -57,7 +55,8 @@ void prefetch_task(Lowering *l, Node *stage, Node *task) {
       binary(ir, OP_LT, convert(ir, T_U64, task), convert(ir, T_U64, tasks_of(l, stage)));
   open_scope(l);
   bind_task(l, stage, task);
-  for (int n = 0; n < firsts.count; n++) prefetch_span(l, firsts.items[n], lasts.items[n]);
+  for (int n = 0; n < firsts.count; n++)
+    prefetch_span(l, firsts.items[n], lasts.items[n], most_bytes);
   l->frame = outer;
   close_branch(l, exists);
 }

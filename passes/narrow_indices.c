@@ -54,11 +54,18 @@ static bool is_index_value(Narrower *n, Node *node) {
   bool is_leaf = n->bounds.arena ? !node->uses && !node->free_count : !node->count;
   bool is_index =
       is_leaf || node->op == OP_INDEX || wraps_alike(node) || needs_whole_operands(node);
-  for (int i = node->op == OP_SELECT; is_index && !is_leaf && i < node->count; i++)
+  // An index that data ends may still be made of a task's and a thread's numbers alone.
+  int operands = node->op == OP_INDEX && n->bounds.arena ? 1 : node->count;
+  for (int i = node->op == OP_SELECT; is_index && !is_leaf && i < operands; i++)
     is_index = is_index_value(n, node->args[i]);
   is_index |= is_masked(node);
   map_put_int(&n->is_index, node->id, is_index ? 1 : -1);
   return is_index;
+}
+
+static bool is_index_as_unsigned(Narrower *n, const Node *node) {
+  if (is_const(node)) return node->type == T_U64 && (uint64_t)node->imm <= INT32_MAX;
+  return node->op == OP_CAST && node->type == T_U64 && is_index_value(n, node->args[0]);
 }
 
 // An f64 that the host can compute, and that the index value's magnitude never passes.
@@ -68,8 +75,8 @@ static Node *bound_of(Narrower *n, Node *node) {
   if (bound) return bound;
   if (!node->uses && !node->free_count) {
     bound = unary(ir, OP_ABS, convert(ir, T_F64, node));
-  } else if (is_masked(node)) {
-    bound = real_const(ir, T_F64, (double)node->range.hi);
+  } else if (is_masked(node) || !is_index_value(n, node)) {
+    bound = real_const(ir, T_F64, fmax(-(double)node->range.lo, (double)node->range.hi));
   } else if (node->op == OP_SHL) {
     bound =
         binary(ir, OP_MUL, bound_of(n, args[0]),
@@ -115,6 +122,9 @@ Node *indices_fit(const Kernel *kernel) {
     Node *node = *entry;
     if (node->op == OP_TENSOR) add_test(&t, product_of(&n, args_from(node, 0)), MOST_ELEMENTS);
     if (node->op == OP_EACH) add_test(&t, product_of(&n, indices_of(node)), MOST_VALUE);
+    for (int i = 0; node->op == OP_LT && i < 2; i++)
+      if (!is_const(node->args[i]) && is_index_as_unsigned(&n, node->args[i]))
+        add_test(&t, bound_of(&n, node->args[i]->args[0]), MOST_VALUE);
     bool is_shift = node->op == OP_SHL || node->op == OP_SHR;
     if (is_shift && is_index_value(&n, node) && (node->uses || node->free_count) &&
         (node->args[1]->range.lo < 0 || node->args[1]->range.hi > 30))
@@ -149,7 +159,8 @@ static Node *narrow(Narrower *n, Node *node) {
   Ir *ir = n->ir;
   Node *result = map_get(&n->narrow, node->id);
   if (result) return result;
-  bool is_parameter = node->op == OP_AND && node->args[0]->op == OP_PARAM;
+  bool is_parameter =
+      node->op == OP_AND && node->args[0]->op == OP_PARAM && is_const(node->args[1]);
   if (node->op == OP_IOTA) {
     result = make(ir, (Node){.op = OP_IOTA, .type = T_I32, .lanes = node->lanes});
   } else if (is_parameter) {
@@ -175,11 +186,6 @@ static Node *narrow(Narrower *n, Node *node) {
   }
   map_put(&n->narrow, node->id, result);
   return result;
-}
-
-static bool is_index_as_unsigned(Narrower *n, const Node *node) {
-  if (is_const(node)) return node->type == T_U64 && (uint64_t)node->imm <= INT32_MAX;
-  return node->op == OP_CAST && node->type == T_U64 && is_index_value(n, node->args[0]);
 }
 
 static Node *unsigned_half(Narrower *n, Node *node) {

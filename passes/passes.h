@@ -51,7 +51,7 @@ typedef struct {
   bool is_general; // it is to assume nothing
   bool is_compact; // its indices fit 32 bits
   Node *needs;     // to be right, or NULL
-  Node *prefers;   // to be faster than its stages apart, or NULL
+  Node *prefers;   // to be faster than the plainer form, or NULL; a CPU's time tiles have this too
 } Residence;
 
 // One kernel on its way to one target. Fill in the first group of fields and zero the rest.
@@ -72,7 +72,7 @@ typedef struct {
 
   struct Oracle *oracle; // NULL if nothing was measured
   struct Tuning *tuning; // NULL for the default schedule; see knobs.h
-  Nodes apart; // tensors that must be computed in a stage before their readers
+  Nodes apart;           // tensors that must be computed in a stage before their readers
   Report report;
 } Compilation;
 

@@ -212,7 +212,20 @@ static void join_forms(Compilation *form, const Compilation *together, Node *con
     body = block(ir, one_node(ir, new_if(ir, condition, args_from(body, 0),
                                          args_from(form->kernel->body, 0))));
   form->kernel->body = body;
+  Node *prepare = together->kernel->prepare;
+  if (prepare && form->kernel->prepare)
+    prepare = block(ir, joined(ir, args_from(prepare, 0), args_from(form->kernel->prepare, 0)));
+  if (prepare) form->kernel->prepare = prepare;
   form->report = report;
+}
+
+static void keep_dispatch_for_small(Compilation *c, Compilation *form) {
+  Compilation tiled = *form;
+  if (is_int(tiled.residence.prefers, 0)) c->choice.promoted_ns = c->choice.dispatch_ns;
+  if (is_const(tiled.residence.prefers)) return;
+  form->kernel = arena_copy(&c->kernel->ir->arena, c->kernel, sizeof *c->kernel);
+  form->report = c->report;
+  join_forms(form, &tiled, tiled.residence.prefers, "the stencil outgrows the caches");
 }
 
 // Its stages get names that those of the other form do not have.
@@ -228,8 +241,10 @@ static bool make_megakernel(Compilation *c, const Compilation *other, bool is_ge
 static bool make_fused(Compilation *c, Compilation *form) {
   Ir *ir = c->kernel->ir;
   Compilation together;
+  form->report.stages_named = c->report.stages_named;
   if (!make_form(c, ROUTE_FUSED, form)) return false;
   c->choice.promoted_ns = price_form(form, ROUTE_FUSED);
+  if (form->residence.prefers && !c->asked.is_forced) keep_dispatch_for_small(c, form);
   if (!can_be_resident(c)) return true;
   if (!make_megakernel(c, form, false, &together)) return false;
   Node *needs = together.residence.needs ? together.residence.needs : bool_const(ir, true);

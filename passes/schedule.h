@@ -154,6 +154,8 @@ Node *only_when(Ir *ir, Node *statement, Node *condition);
 Nodes tile_for_worker(Scheduler *s, Group *g);
 // Makes the megakernel need the condition, if it may. Returns whether the condition then holds.
 bool assume_of_sizes(Scheduler *s, Node *condition);
+// Makes `auto` take the form that is being scheduled only where the condition holds.
+void prefer_sizes(Scheduler *s, Node *condition);
 
 // tile_matrices.c
 // Stages that use the matrix unit; empty if it has nothing to do in the group.

@@ -57,7 +57,8 @@ static Node *join_chunks(Partial *p, Node *part) {
   Node *best = fold(ir, part->kind == COMBINE_ARGMAX ? COMBINE_MAX : COMBINE_MIN, part->args[0],
                     part->args[1]);
   Node *winner = fold(ir, part->kind, chunk, store_partial(p, best, chunk));
-  return choose(ir, is_nonempty(ir, chunk), store_partial(p, part, winner), index_const(ir, -1));
+  return choose(ir, binary(ir, OP_LE, index_const(ir, 0), winner), store_partial(p, part, winner),
+                index_const(ir, -1));
 }
 
 static Node *chunk_length(const Scheduler *s, Node *each, const FoldSite *site) {

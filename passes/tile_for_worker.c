@@ -14,7 +14,7 @@ enum {
   LIGHT_WORK = 12,  // operations
   COLUMN_SHIFT = 3, // 8 threads read a whole sector
   ROW_COPIES = 4,
-  THREAD_TERMS = 64, // at most, so that a few tasks of every worker fit the cache
+  THREAD_TERMS = 256, // at most
   RAGGED_SHIFT = 3,
 };
 
@@ -23,7 +23,7 @@ static void add_condition(Ir *ir, Node **all, Node *condition) {
 }
 
 // What changes from step to step of a loop cannot be tested before the launch.
-static void prefer(Scheduler *s, Node *condition) {
+void prefer_sizes(Scheduler *s, Node *condition) {
   if (!condition->uses && !condition->free_count)
     add_condition(s->ir, &s->c->residence.prefers, condition);
 }
@@ -48,8 +48,8 @@ static Nodes finish(Scheduler *s, Group *g, Threads *t, Nodes order, int copies,
   Ir *ir = s->ir;
   spread_axes(s, g, t, order, 1, (int[]){copies, 1});
   Node *stage = build_stage(s, g);
-  prefer(s, binary(ir, OP_OR, streams,
-                   binary_imm(ir, OP_LE, points_of(ir, indices_of(stage)), MANY_TASKS)));
+  prefer_sizes(s, binary(ir, OP_OR, streams,
+                         binary_imm(ir, OP_LE, points_of(ir, indices_of(stage)), MANY_TASKS)));
   return one_node(ir, stage);
 }
 
@@ -69,7 +69,7 @@ static Node *share_folds(Scheduler *s, Member *m, Nodes indices, Layout layout) 
   bool is_bounded = true;
   FOR_EACH (index, indices)
     is_bounded &= is_exactly_bounded(ir, *index, joined(ir, indices, indices_of(m->each)));
-  prefer(s, is_short);
+  prefer_sizes(s, is_short);
   layout.spread = is_bounded && assume_of_sizes(s, is_short) ? SPREAD_FEW : SPREAD_STEPS;
   if (is_bounded && longest_of(ir, m, indices)->range.hi <= layout.step->range.lo)
     layout.spread = SPREAD_ONCE;
@@ -147,8 +147,9 @@ static Nodes spread_rows(Scheduler *s, Group *g, Nodes folds) {
   Member *m = root_of(g);
   Node *outer = outer_index(ir, m->each);
   int lanes = assume_lanes(s, g, folds), sums = folds_in(ir, m->each).count;
-  int rows = knob(s->c, "jammed-rows", m->each, lanes > 1 && shares_operand(ir, g, folds) ? 2 : 1,
-                  ONE_OF(1, 2, 4));
+  int rows = lanes > 1 && shares_operand(ir, g, folds)
+                 ? knob(s->c, "jammed-rows", m->each, 1, ONE_OF(1, 2, 4))
+                 : 1;
   int copies = knob(s->c, "row-vectors", m->each, ROW_COPIES / rows, ONE_OF(1, 2, 4));
   int terms = knob(s->c, "row-terms", m->each, THREAD_TERMS, ONE_OF(32, 64, 128, 256)) / rows /
               (sums > 1 ? 2 : 1);
@@ -161,7 +162,10 @@ static Nodes spread_rows(Scheduler *s, Group *g, Nodes folds) {
   Node *shift = shift_for(s, length, outer ? lanes : copies * lanes, most);
   if (!outer && lanes > 1)
     shift = greater(ir, shift, shift_for(s, length, lanes, index_const(ir, 3)));
-  if (hi_of(folds.items[0])->uses) shift = index_const(ir, RAGGED_SHIFT);
+  if (hi_of(folds.items[0])->uses) {
+    shift = index_const(ir, RAGGED_SHIFT);
+    prefer_sizes(s, bool_const(ir, false)); // one very long row would hold up every worker
+  }
   Node *is_first =
       share_folds(s, m, folds, take_threads(&t, shift, outer ? 1 : copies, lanes, SPREAD_STEPS));
   if (outer) {
@@ -176,15 +180,38 @@ static Nodes spread_rows(Scheduler *s, Group *g, Nodes folds) {
                 lanes > 1 ? streams : bool_const(ir, false));
 }
 
+// The axes, from that along which neighbouring threads run.
+static Nodes order_of_axes(Ir *ir, const Group *g) {
+  Nodes order = joined(ir, g->laned, (Nodes){0}), rest = innermost_first(ir, root_of(g)->each);
+  FOR_EACH (index, rest)
+    if (position_in(order, *index) < 0 && position_in(g->axes, *index) >= 0)
+      PUSH(&ir->arena, order, *index);
+  return order;
+}
+
 // Memory runs across the folds. A few threads take neighbouring columns, and the rest their terms.
-static Nodes spread_columns(Scheduler *s, Group *g, Nodes folds, Nodes order) {
+static Nodes spread_columns(Scheduler *s, Group *g, int shift) {
   Ir *ir = s->ir;
   Member *m = root_of(g);
-  int across = knob(s->c, "column-shift", m->each, COLUMN_SHIFT, ONE_OF(2, 3, 4, 5));
-  Threads t = {s, index_const(ir, 0), index_const(ir, group_shift(s) - across)};
-  Layout along = thread_layout(ir, g->threads, t.kept, index_const(ir, across), ROW_COPIES, 1);
-  m->each = only_when(ir, m->each, share_folds(s, m, folds, along));
-  return finish(s, g, &t, order, 1, bool_const(ir, false));
+  Threads t = {s, index_const(ir, 0), index_const(ir, group_shift(s) - shift)};
+  Layout along = thread_layout(ir, g->threads, t.kept, index_const(ir, shift),
+                               ROW_COPIES << (shift - COLUMN_SHIFT), 1);
+  m->each = only_when(ir, m->each, share_folds(s, m, shared_folds(ir, m->each), along));
+  return finish(s, g, &t, order_of_axes(ir, g), 1, bool_const(ir, false));
+}
+
+static Nodes spread_few_columns(Scheduler *s, Group *g) {
+  return spread_columns(s, g, COLUMN_SHIFT);
+}
+static Nodes spread_many_columns(Scheduler *s, Group *g) {
+  return spread_columns(s, g, COLUMN_SHIFT + 1);
+}
+
+static Nodes tile_columns(Scheduler *s, Group *g) {
+  int few = ALL_THREADS / g->threads << COLUMN_SHIFT;
+  return branch_on_sizes(s, g, binary_imm(s->ir, OP_LE, points_of(s->ir, g->axes), few),
+                         arena_printf(&s->ir->arena, "there are at most %d columns", few),
+                         spread_few_columns, spread_many_columns);
 }
 
 // Plain sums over one range get one index, and lowering then runs them in one loop.
@@ -209,13 +236,10 @@ static Nodes tile_statement(Scheduler *s, Node *each) {
   each = with_sums_together(ir, each);
   Group g = single_group(s->c, each);
   g.threads = s->target->group_threads;
-  if (find_contraction(ir, each, g.axes, &(Contraction){0})) prefer(s, bool_const(ir, false));
-  Nodes laned = choose_lanes(ir, &g, each, WARP), order = {0}, rest = innermost_first(ir, each);
+  if (find_contraction(ir, each, g.axes, &(Contraction){0})) prefer_sizes(s, bool_const(ir, false));
+  Nodes laned = choose_lanes(ir, &g, each, WARP);
   bool is_across = overlap(laned, g.axes);
-  if (is_across) order = joined(ir, laned, order);
-  FOR_EACH (index, rest)
-    if (position_in(order, *index) < 0 && position_in(g.axes, *index) >= 0)
-      PUSH(&ir->arena, order, *index);
+  if (is_across) g.laned = laned;
   bool can_share = g.axes.count == indices_of(each).count && !running_index(ir, each);
   Nodes folds = can_share ? shared_folds(ir, each) : (Nodes){0};
   if (folds.count && (s->is_fallback || !g.axes.count)) return spread_scalar(s, &g, folds);
@@ -223,10 +247,10 @@ static Nodes tile_statement(Scheduler *s, Node *each) {
   // The threads of a fold must take the same steps, or be of one subgroup.
   FOR_EACH (index, folds)
     can_share &= is_rectangular(*index, g.axes) && guess_length(ir, *index) >= WARP;
-  if (folds.count && can_share) return spread_columns(s, &g, folds, order);
+  if (folds.count && can_share) return tile_columns(s, &g);
   if (each->uses & USES_LOOP || g.axes.count < indices_of(each).count)
-    prefer(s, binary_imm(ir, OP_LE, weight_of(ir, root_of(&g)), STREAMED_ROW));
-  return spread_points(s, &g, order);
+    prefer_sizes(s, binary_imm(ir, OP_LE, weight_of(ir, root_of(&g)), STREAMED_ROW));
+  return spread_points(s, &g, order_of_axes(ir, &g));
 }
 
 static Nodes tile_all(Scheduler *s, Nodes statements) {

@@ -2,13 +2,15 @@
 // carried tensor, takes it through the steps, and stores its core to a twin of the tensor. The
 // twins then swap. The rounds are even in number, so every tensor ends in its own memory.
 //
-// A CPU keeps the tile in its second cache, and a GPU in registers. Tiles overlap by two halos, and
-// the first and the last need none on their outer sides.
+// A CPU sweeps the tile through its caches, and a GPU holds it in registers. Tiles overlap by two
+// halos, and the first and the last need none on their outer sides.
 #include "passes/stencil.h"
 
-// Tuned on a five-point stencil: for a 512 KiB cache, and for the 128 registers of 512 threads.
-enum { CPU_ROWS = 80, CPU_COLUMNS = 512, CPU_LINE = 4096 };
+// Tuned on a five-point stencil: for AVX2 cores, and for the 128 registers of 512 threads.
+enum { CPU_ROWS = 144, CPU_COLUMNS = 1024, CPU_LINE = 4096 };
+enum { CPU_PADDING = 8 }; // columns, at each end of a row
 enum { GPU_THREAD_ROWS = 6, GPU_LANES = 4, GPU_COLUMN_SHIFT = 5 };
+enum { CACHED_WORDS = 2 << 20 };
 enum { PLANE_HALO = 8, LINE_HALO = 64 };
 
 typedef struct {
@@ -27,7 +29,6 @@ typedef struct {
   bool is_gpu;
   Axis axes[MAX_STENCIL_RANK];
   Nodes tasks, kept, twins; // the carried tensors that outlive a step, and where they are stored
-  Nodes tiles;              // a task's copy of each carried tensor
 } Tiler;
 
 static int carried_words(const Stencil *st) {
@@ -54,10 +55,13 @@ static void choose_shape(Tiler *t) {
     }
   } else {
     rows->layout = register_layout(ir, 1, 1);
-    rows->size = knob(c, "time-rows", site, CPU_ROWS, ONE_OF(48, 80, 144));
+    rows->size = knob(c, "time-rows", site, CPU_ROWS, ONE_OF(80, 144, 272));
     columns->layout =
         vector_layout(t->s, site, subscripts_of(first_write(site)).items[t->rank - 1]);
-    columns->size = (t->rank > 1 ? CPU_COLUMNS : CPU_LINE) / (words > 2 ? 4 : words);
+    columns->size =
+        (t->rank > 1 ? knob(c, "time-columns", site, CPU_COLUMNS, ONE_OF(512, 1024, 2048))
+                     : CPU_LINE) /
+        (words > 2 ? 4 : words);
   }
   int halo = t->rank > 1 ? knob(c, "time-halo", site, PLANE_HALO, ONE_OF(4, 8, 12, 16)) : LINE_HALO;
   int64_t radius = 1;
@@ -89,50 +93,13 @@ static void cut_into_tiles(Tiler *t) {
   }
 }
 
-// A CPU's tile has a spare row at each end, since a step reads a little past what it needs.
-static Node *new_tile(Tiler *t, const Node *tensor) {
-  Nodes extents = {0};
-  for (int d = 0; d < t->rank; d++)
-    PUSH(&t->ir->arena, extents,
-         index_const(t->ir, t->axes[d].size + (t->is_gpu || d ? 0 : 2 * MAX_STENCIL_RADIUS)));
-  return new_tensor(t->ir, tensor->name, tensor->type, t->is_gpu ? ROLE_HELD : ROLE_LOCAL, extents,
-                    tensor->loc);
+static Nodes point_of(const Tiler *t) {
+  return subscripts_of(first_write(t->st.statements.items[0]));
 }
 
-static Nodes in_tile(Tiler *t, Nodes subscripts) {
-  Nodes places = {0};
-  for (int d = 0; d < t->rank && !t->is_gpu; d++)
-    PUSH(&t->ir->arena, places,
-         plus_imm(t->ir, minus(t->ir, subscripts.items[d], t->axes[d].origin),
-                  d ? 0 : MAX_STENCIL_RADIUS));
-  return t->is_gpu ? subscripts : places;
-}
-
-static Node *tile_of(const Tiler *t, const Node *tensor) {
-  return t->tiles.items[position_in(t->st.carried, tensor)];
-}
-
-static Node *read_tile(void *context, Node *node) {
-  Tiler *t = context;
-  if (node->op != OP_READ || position_in(t->st.carried, tensor_of(node)) < 0) return node;
-  return read_tensor(t->ir, tile_of(t, tensor_of(node)), in_tile(t, subscripts_of(node)).items,
-                     SAFE);
-}
-
-// Indices over the tile, or over its core and `beyond` more rows each way.
-static Nodes indices_in(Tiler *t, Node *beyond) {
-  Ir *ir = t->ir;
-  Nodes names = subscripts_of(first_write(t->st.statements.items[0])), indices = {0};
-  for (int d = 0; d < t->rank; d++) {
-    const Axis *axis = &t->axes[d];
-    Node *lo = axis->origin, *hi = t->is_gpu ? axis->extent : axis->end;
-    if (beyond && (d < t->rank - 1 || is_int(beyond, 0))) {
-      lo = greater(ir, lo, minus(ir, axis->core_start, beyond));
-      hi = lesser(ir, hi, plus(ir, axis->core_end, beyond));
-    }
-    PUSH(&ir->arena, indices, laid_out(ir, names.items[d], lo, hi, axis->layout));
-  }
-  return indices;
+// An index over part of the tile along an axis.
+static Node *index_along(Tiler *t, int d, Node *lo, Node *hi) {
+  return laid_out(t->ir, point_of(t).items[d], lo, hi, t->axes[d].layout);
 }
 
 static Node *loop_over(Ir *ir, Node *index, Nodes body) {
@@ -145,33 +112,71 @@ static Node *nest(Ir *ir, Nodes indices, Nodes body) {
   return body.items[0];
 }
 
-static Nodes load_tiles(Tiler *t, Nodes indices) {
+// Where a task keeps a value of a carried tensor: in a tensor of its own, and on a CPU at a level.
+typedef struct {
+  Node *tensor, *level;
+} Home;
+
+// The homes of the carried tensors' current values.
+typedef struct {
+  Tiler *t;
+  Home *homes;
+} Values;
+
+static Home *home_of(const Values *v, const Node *tensor) {
+  return &v->homes[position_in(v->t->st.carried, tensor)];
+}
+
+// A CPU's level is a ring of rows, with spare columns that a step reads and the core never sees.
+static Nodes place_in(Tiler *t, const Home *home, Nodes subscripts) {
+  Ir *ir = t->ir;
+  if (t->is_gpu) return subscripts;
+  Node *column = minus(ir, subscripts.items[t->rank - 1], t->axes[t->rank - 1].origin);
+  Node *places[] = {t->rank > 1 ? home->level : binary_imm(ir, OP_AND, home->level, 1),
+                    binary_imm(ir, OP_AND, subscripts.items[0], home->tensor->args[1]->imm - 1),
+                    plus_imm(ir, column, CPU_PADDING)};
+  return joined(ir, (Nodes){places, COUNT_OF(places), 0}, (Nodes){0});
+}
+
+static Node *read_home(void *context, Node *node) {
+  Values *v = context;
+  if (node->op != OP_READ || position_in(v->t->st.carried, tensor_of(node)) < 0) return node;
+  const Home *home = home_of(v, tensor_of(node));
+  return read_tensor(v->t->ir, home->tensor, place_in(v->t, home, subscripts_of(node)).items, SAFE);
+}
+
+static Node *write_home(Values *v, const Node *tensor, Node *value, Nodes indices) {
+  const Home *home = home_of(v, tensor);
+  return new_write(v->t->ir, home->tensor, value, place_in(v->t, home, indices), v->t->loc);
+}
+
+static Nodes load_tiles(Values *v, Nodes indices) {
+  Ir *ir = v->t->ir;
   Nodes writes = {0};
-  FOR_EACH (tensor, t->kept)
-    PUSH(&t->ir->arena, writes,
-         new_write(t->ir, tile_of(t, *tensor), read_tensor(t->ir, *tensor, indices.items, SAFE),
-                   in_tile(t, indices), t->loc));
+  FOR_EACH (tensor, v->t->kept)
+    PUSH(&ir->arena, writes,
+         write_home(v, *tensor, read_tensor(ir, *tensor, indices.items, SAFE), indices));
   return writes;
 }
 
-static Nodes store_tiles(Tiler *t, Nodes indices) {
+static Nodes store_tiles(Values *v, Nodes indices) {
+  Tiler *t = v->t;
   Nodes writes = {0};
   for (int n = 0; n < t->kept.count; n++) {
-    Node *value = read_tile(t, read_tensor(t->ir, t->kept.items[n], indices.items, SAFE));
+    Node *value = read_home(v, read_tensor(t->ir, t->kept.items[n], indices.items, SAFE));
     PUSH(&t->ir->arena, writes, new_write(t->ir, t->twins.items[n], value, indices, t->loc));
   }
   return writes;
 }
 
-// The statement's writes, on the tiles, at those indices.
-static Nodes step_tiles(Tiler *t, Node *each, Nodes indices) {
-  Ir *ir = t->ir;
+// The statement's writes at those indices, from the values in one set of homes to another.
+static Nodes step_tiles(Values *from, Values *to, Node *each, Nodes indices) {
+  Ir *ir = from->t->ir;
   Nodes writes = {0}, own = subscripts_of(first_write(each));
   FOR_ARGS (write, each->args[0], 0) {
     Node *value = substitute(ir, value_of(*write), own.count, own.items, indices.items);
     PUSH(&ir->arena, writes,
-         new_write(ir, tile_of(t, tensor_of(*write)), rewrite(ir, value, read_tile, t),
-                   in_tile(t, indices), (*write)->loc));
+         write_home(to, tensor_of(*write), rewrite(ir, value, read_home, from), indices));
   }
   return writes;
 }
@@ -179,47 +184,104 @@ static Nodes step_tiles(Tiler *t, Node *each, Nodes indices) {
 // Every thread keeps its points from the load to the store, so the steps stand inside the nest.
 static Nodes run_in_registers(Tiler *t, Node *step) {
   Ir *ir = t->ir;
-  Nodes indices = indices_in(t, NULL), steps = {0};
+  Values v = {t, NEW(&ir->arena, Home, t->st.carried.count)};
+  Nodes indices = {0}, extents = {0}, steps = {0};
+  Node *is_core = bool_const(ir, true);
+  for (int d = 0; d < t->rank; d++) {
+    const Axis *axis = &t->axes[d];
+    Node *index = index_along(t, d, axis->origin, axis->extent);
+    PUSH(&ir->arena, indices, index);
+    PUSH(&ir->arena, extents, index_const(ir, axis->size));
+    is_core = binary(ir, OP_AND, is_core,
+                     binary(ir, OP_AND, binary(ir, OP_LE, axis->core_start, index),
+                            binary(ir, OP_LT, index, axis->core_end)));
+  }
+  FOR_EACH (tensor, t->st.carried)
+    home_of(&v, *tensor)->tensor =
+        new_tensor(ir, (*tensor)->name, (*tensor)->type, ROLE_HELD, extents, t->loc);
   FOR_EACH (each, t->st.statements)
-    PUSH(&ir->arena, steps, block(ir, step_tiles(t, *each, indices)));
-  Node *stores = block(ir, store_tiles(t, indices));
-  for (int d = 0; d < t->rank; d++)
-    stores =
-        only_when(ir, stores,
-                  binary(ir, OP_AND, binary(ir, OP_LE, t->axes[d].core_start, indices.items[d]),
-                         binary(ir, OP_LT, indices.items[d], t->axes[d].core_end)));
-  Nodes body = load_tiles(t, indices);
+    PUSH(&ir->arena, steps, block(ir, step_tiles(&v, &v, *each, indices)));
+  Nodes body = load_tiles(&v, indices);
   PUSH(&ir->arena, body, loop_over(ir, step, steps));
-  PUSH(&ir->arena, body, stores);
+  PUSH(&ir->arena, body, only_when(ir, block(ir, store_tiles(&v, indices)), is_core));
   return one_node(ir, nest(ir, indices, body));
 }
 
-static Node *swap(Ir *ir, Node *a, Node *b) { return make(ir, (Node){.op = OP_SWAP, ARGS(a, b)}); }
-
-// A statement computes only the rows that the steps still to come can carry into the core.
-static Nodes run_in_cache(Tiler *t, Node *step) {
+// A value is read from its own row's turn until three radii later at most.
+static Node *new_levels(Tiler *t, const Node *tensor) {
   Ir *ir = t->ir;
-  Nodes whole = indices_in(t, NULL), core = indices_in(t, index_const(ir, 0)), steps = {0};
-  Node *reach = times_imm(ir, minus(ir, hi_of(step), step), t->st.radius.along[0]);
-  for (int n = 0; n < t->st.statements.count; n++) {
-    Node *each = t->st.statements.items[n];
-    Nodes indices = indices_in(t, t->rank > 1 && t->st.radius.along[0]
-                                      ? plus_imm(ir, reach, -t->st.margins[n].along[0])
-                                      : NULL);
-    Nodes writes = step_tiles(t, each, indices), swaps = {0};
-    for (int w = 0; w < writes.count; w++) {
-      if (!has_hazard(ir, each, writes_of(each).items[w])) continue;
-      Node *tile = tensor_of(writes.items[w]), *next = new_tile(t, tile);
-      writes.items[w] = with_arg(ir, writes.items[w], 0, next);
-      PUSH(&ir->arena, swaps, swap(ir, tile, next));
-    }
-    PUSH(&ir->arena, steps, nest(ir, indices, writes));
-    steps = joined(ir, steps, swaps);
+  int64_t ring = 1;
+  while (t->rank > 1 && ring <= 3 * t->st.radius.along[0]) ring *= 2;
+  Node *extents[] = {index_const(ir, t->rank > 1 ? t->steps + 1 : 2), index_const(ir, ring),
+                     index_const(ir, t->axes[t->rank - 1].size + 2 * (int64_t)CPU_PADDING)};
+  return new_tensor(ir, tensor->name, tensor->type, ROLE_LOCAL,
+                    (Nodes){extents, COUNT_OF(extents), 0}, t->loc);
+}
+
+// The columns of the tile, or of its core, in the row that lies `lag` behind the front. There is no
+// such row unless it is within `reach` of the core.
+static Nodes row_behind(Tiler *t, Node *front, Node *lag, Node *reach, bool is_core) {
+  Ir *ir = t->ir;
+  const Axis *rows = &t->axes[0], *columns = &t->axes[t->rank - 1];
+  Nodes indices = {0};
+  if (t->rank > 1) {
+    Node *row = minus(ir, front, lag);
+    Node *lo = greater(ir, rows->origin, minus(ir, rows->core_start, reach)),
+         *hi = lesser(ir, rows->end, plus(ir, rows->core_end, reach));
+    PUSH(&ir->arena, indices,
+         index_along(t, 0, greater(ir, row, lo), lesser(ir, plus_imm(ir, row, 1), hi)));
   }
-  Nodes body = one_node(ir, nest(ir, whole, load_tiles(t, whole)));
+  PUSH(&ir->arena, indices,
+       index_along(t, t->rank - 1, is_core ? columns->core_start : columns->origin,
+                   is_core ? lesser(ir, columns->core_end, columns->end) : columns->end));
+  return indices;
+}
+
+static Values copy_values(const Values *v) {
+  size_t bytes = sizeof *v->homes * (size_t)v->t->st.carried.count;
+  return (Values){v->t, arena_copy(&v->t->ir->arena, v->homes, bytes)};
+}
+
+static Values at_level(const Values *v, Node *level) {
+  Values moved = copy_values(v);
+  for (int n = 0; n < v->t->st.carried.count; n++) moved.homes[n].level = level;
+  return moved;
+}
+
+// A front sweeps down the tile. It loads a row, each step follows a radius behind the one before,
+// and the store comes last. So only a few rows of each step are live, and stay in the first cache.
+// Every write has levels of its own: one for each step, after one for what is loaded.
+static Nodes run_as_wavefront(Tiler *t, Node *step) {
+  Ir *ir = t->ir;
+  int64_t radius = t->rank > 1 ? t->st.radius.along[0] : 0;
+  Node *zero = index_const(ir, 0), *done = minus(ir, step, lo_of(step)),
+       *count = greater(ir, length_of(ir, step), zero);
+  Node *depth = times_imm(ir, count, radius);
+  Node *front = new_index(ir, "front", t->axes[0].origin, plus(ir, t->axes[0].end, depth));
+  Values last = {t, NEW(&ir->arena, Home, t->st.carried.count)};
+  Nodes levels = {0}, steps = {0};
+  FOR_EACH (each, t->st.statements)
+    FOR_ARGS (write, (*each)->args[0], 0)
+      PUSH(&ir->arena, levels,
+           home_of(&last, tensor_of(*write))->tensor = new_levels(t, tensor_of(*write)));
+  Values now = at_level(&last, done);
+  for (int n = 0, used = 0; n < t->st.statements.count; n++) {
+    Node *each = t->st.statements.items[n];
+    Values next = copy_values(&now);
+    FOR_ARGS (write, each->args[0], 0)
+      *home_of(&next, tensor_of(*write)) = (Home){levels.items[used++], plus_imm(ir, done, 1)};
+    Node *lag = plus_imm(ir, times_imm(ir, done, radius), t->st.margins[n].along[0]);
+    Nodes indices = row_behind(t, front, lag, minus(ir, depth, lag), false);
+    PUSH(&ir->arena, steps, nest(ir, indices, step_tiles(&now, &next, each, indices)));
+    now = next;
+  }
+  Values loaded = at_level(&last, zero), stored = at_level(&last, count);
+  Nodes first = row_behind(t, front, zero, depth, false),
+        core = row_behind(t, front, depth, zero, true);
+  Nodes body = one_node(ir, nest(ir, first, load_tiles(&loaded, first)));
   PUSH(&ir->arena, body, loop_over(ir, step, steps));
-  PUSH(&ir->arena, body, nest(ir, core, store_tiles(t, core)));
-  return body;
+  PUSH(&ir->arena, body, nest(ir, core, store_tiles(&stored, core)));
+  return t->rank > 1 ? one_node(ir, loop_over(ir, front, body)) : body;
 }
 
 static const char *report_round(Tiler *t) {
@@ -233,7 +295,7 @@ static const char *report_round(Tiler *t) {
   if (t->rank > 1) shape = arena_printf(&ir->arena, "%s x %d", shape, (int)t->axes[1].size);
   add_phrase(&ir->arena, &stage.moves,
              arena_printf(&ir->arena, "tile in time: %d steps on overlapping tiles of %s, in %s",
-                          t->steps, shape, t->is_gpu ? "registers" : "the cache"));
+                          t->steps, shape, t->is_gpu ? "registers" : "a wavefront"));
   return note_stage(t->s->c, t->st.carried.items[0]->name, stage, t->st.carried);
 }
 
@@ -262,6 +324,16 @@ static Nodes versions_of(Tiler *t, Nodes args) {
   return one_node(ir, new_if(ir, is_wide, wide, new_stage(t, args)));
 }
 
+// While its last cache holds the tensors, a CPU is bound by its loads, which tiles only add to.
+static void prefer_large(Tiler *t) {
+  Ir *ir = t->ir;
+  Node *points = index_const(ir, 1);
+  for (int d = 0; d < t->rank; d++)
+    points = times(ir, points, clamped(ir, t->axes[d].extent, 0, 1 << 30));
+  prefer_sizes(t->s,
+               binary(ir, OP_LT, index_const(ir, CACHED_WORDS / carried_words(&t->st)), points));
+}
+
 static bool is_used_elsewhere(Flow *flow, const Node *tensor, int position) {
   Positions readers = usage_of(flow, tensor)->readers;
   return !is_private(flow, tensor) || any_between(readers, -1, position) ||
@@ -276,15 +348,15 @@ Nodes tile_in_time(Scheduler *s, Flow *flow, int position) {
   t.rank = t.st.carried.items[0]->count;
   choose_shape(&t);
   cut_into_tiles(&t);
+  if (!t.is_gpu) prefer_large(&t);
   Nodes swaps = {0};
   FOR_EACH (tensor, t.st.carried) {
-    PUSH(&ir->arena, t.tiles, new_tile(&t, *tensor));
     if (position_in(t.st.live, *tensor) < 0 && !is_used_elsewhere(flow, *tensor, position))
       continue;
     Node *twin = temporary_like(ir, *tensor, "next");
     PUSH(&ir->arena, t.kept, *tensor);
     PUSH(&ir->arena, t.twins, twin);
-    PUSH(&ir->arena, swaps, swap(ir, *tensor, twin));
+    PUSH(&ir->arena, swaps, make(ir, (Node){.op = OP_SWAP, ARGS(*tensor, twin)}));
   }
 
   // The steps are shared out evenly, and the last round may get none.
@@ -299,7 +371,8 @@ Nodes tile_in_time(Scheduler *s, Flow *flow, int position) {
   t.st.statements = args_from(replace(ir, loop->args[1], counter, step), 0);
 
   Nodes args = joined(
-      ir, one_node(ir, block(ir, (t.is_gpu ? run_in_registers : run_in_cache)(&t, step))), t.tasks);
+      ir, one_node(ir, block(ir, (t.is_gpu ? run_in_registers : run_as_wavefront)(&t, step))),
+      t.tasks);
   Node rounds_loop = *loop_over(ir, round, joined(ir, versions_of(&t, args), swaps));
   rounds_loop.imm = t.steps;
   return one_node(ir, make(ir, rounds_loop));
