@@ -101,6 +101,8 @@ static void work(void *opaque, int32_t thread) {
   }
 }
 
+enum { NAP_NS = 50000 };
+
 typedef struct {
   unsigned spins;
   int64_t since_ns;
@@ -122,8 +124,10 @@ static bool spin(Wait *wait) {
   return now_ns - wait->since_ns < SLEEP_AFTER_NS;
 }
 
+// What it waits for is running on another thread, and may take any time. So a long wait naps.
 void kiln_workers_await(_Atomic uint64_t *counter, uint64_t least) {
-  for (Wait wait = {0}; atomic_load_explicit(counter, memory_order_acquire) < least;) spin(&wait);
+  for (Wait wait = {0}; atomic_load_explicit(counter, memory_order_acquire) < least;)
+    if (!spin(&wait)) nanosleep(&(struct timespec){.tv_nsec = NAP_NS}, NULL);
 }
 
 // Both sides update the bell, so either the caller sees a sleeper or the sleeper sees the work.
