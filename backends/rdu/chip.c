@@ -1,8 +1,10 @@
 // Reads and checks chip files, and lays their units out on the grid.
 #include "backends/rdu/chip.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { CHIP_VERSION = 1 };
 
@@ -114,6 +116,12 @@ static bool check_names(const Reader *r, json_t *figures) {
   return true;
 }
 
+static bool is_one_line(const char *text) {
+  for (const char *c = text; *c; c++)
+    if (iscntrl((unsigned char)*c)) return false;
+  return *text;
+}
+
 static bool read_chip(const Reader *r, json_t *file) {
   int version;
   const char *name, *source = "", *base = NULL;
@@ -129,6 +137,7 @@ static bool read_chip(const Reader *r, json_t *file) {
   }
   if (version != CHIP_VERSION)
     return REFUSE(r, "its schema_version is %d, but this Kiln reads %d", version, CHIP_VERSION);
+  if (!is_one_line(name)) return REFUSE(r, "\"name\" must be one line of printable text");
   if (!json_is_object(figures)) return REFUSE(r, "\"figures\" must be an object");
   if (base) {
     json_t *inherited = built_in(base);
@@ -195,7 +204,7 @@ static void lay_out(Arena *arena, Chip *c) {
 bool load_chip(Arena *arena, const char *name, Diags *diags, Chip *chip) {
   Reader r = {arena, diags, in_file(arena, name), chip};
   json_t *file = built_in(name);
-  if (!file && !strpbrk(name, "./")) {
+  if (!file && !strpbrk(name, "./") && access(name, F_OK)) {
     diag_error(diags, (Loc){0}, "there is no chip '%s'", name);
     note_built_in(&r);
     return false;

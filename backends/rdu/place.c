@@ -57,6 +57,23 @@ static int64_t total_wire(const Placer *p) {
   return total;
 }
 
+// A wire takes a hop at least, and two if the chip has no such kinds of unit side by side.
+static int64_t least_wire(const Section *s) {
+  const Chip *chip = s->design->chip;
+  bool touch[UNIT_NONE + 1][UNIT_NONE + 1] = {0};
+  for (int site = 0; site < chip->sites; site++) {
+    UnitKind kind = chip->kinds[site];
+    UnitKind left = site % chip->width ? chip->kinds[site - 1] : UNIT_NONE;
+    UnitKind above = site >= chip->width ? chip->kinds[site - chip->width] : UNIT_NONE;
+    touch[kind][left] = touch[left][kind] = touch[kind][above] = touch[above][kind] = true;
+  }
+  int64_t total = 0;
+  FOR_EACH (wire, s->wires)
+    if (wire->a != wire->b)
+      total += touch[s->units.items[wire->a].kind][s->units.items[wire->b].kind] ? 1 : 2;
+  return total;
+}
+
 // A unit with no neighbour placed yet goes near the one before it.
 static int nearest_free_site(const Placer *p, int unit) {
   int best = -1, least = 0;
@@ -137,6 +154,7 @@ void anneal(Section *s) {
     if (p.chip->kinds[site] == UNIT_AG) PUSH(&p.arena, ring, site);
   Unit *best = arena_copy(&p.arena, s->units.items, sizeof(Unit) * (size_t)s->units.count);
   s->greedy_wire = s->annealed_wire = total_wire(&p);
+  s->least_wire = least_wire(s);
   int moves = (int)smaller((int64_t)MOVES_A_UNIT * s->units.count, MOST_MOVES);
   double hottest = 1 + sqrt(s->units.count) / 4,
          widest = (double)larger(p.chip->columns, p.chip->rows);

@@ -19,8 +19,7 @@ static const char *const ASSUMPTIONS[] = {
     "loop whose trips depend on data: 16 trips",
     "branch: both arms are laid out and costed",
     "contraction in systolic mode: a multiply-add a cell each cycle for any type up to a word, "
-    "with no bank "
-    "conflicts",
+    "with no bank conflicts",
 };
 
 static json_t *count_json(double count) { return json_integer(round_up(count)); }
@@ -234,8 +233,8 @@ static json_t *section_json(Arena *arena, const Mapping *mapping, const Section 
   add_timing(arena, report, s);
   SET(report, "utilisation", utilisation_json(arena, s));
   SET(report, "wire",
-      json_pack("{s:I, s:I}", "greedy", (json_int_t)s->greedy_wire, "annealed",
-                (json_int_t)s->annealed_wire));
+      json_pack("{s:I, s:I, s:I}", "greedy", (json_int_t)s->greedy_wire, "annealed",
+                (json_int_t)s->annealed_wire, "lower_bound", (json_int_t)s->least_wire));
   SET(report, "assumptions", assumptions_json(mapping, s));
   SET(report, "assumed", assumed_figures_json(design->chip, uses_of(s)));
   SET(report, "unit_model", figures_json(design->chip));

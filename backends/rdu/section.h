@@ -161,7 +161,7 @@ typedef struct {
   LIST(Unit) units;
   LIST(Net) nets;
   LIST(Wire) wires;
-  int64_t greedy_wire, annealed_wire;
+  int64_t greedy_wire, annealed_wire, least_wire; // no placement has less than the last
 } Section;
 
 static inline double trips_of(const Section *s) { return s->loop ? s->loop->trips : 1; }

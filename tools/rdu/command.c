@@ -70,8 +70,12 @@ static bool is_saved_report(const Options *options) {
 bool check_rdu_options(Arena *arena, const Options *options) {
   const RduOptions *rdu = &options->rdu;
   if (rdu->max_regression && !rdu->baseline) return fail_with("--max-regression needs --baseline");
-  if (is_saved_report(options) && (!options->check || options->json || rdu->html || rdu->sdf3 ||
-                                   rdu->simulate || rdu->baseline || rdu->max_ii))
+  bool shapes_mapping = rdu->chip || rdu->banking || rdu->credits || rdu->copies.count ||
+                        rdu->depths.count || rdu->cuts.count || options->defines.count ||
+                        options->seed;
+  bool asks_for_output =
+      options->json || rdu->html || rdu->sdf3 || rdu->simulate || rdu->baseline || rdu->max_ii;
+  if (is_saved_report(options) && (!options->check || shapes_mapping || asks_for_output))
     return fail_with("a saved report takes --check, and no other option");
   return read_limit("--max-ii", rdu->max_ii, "", &(double){0}) &&
          read_limit("--max-regression", rdu->max_regression, "%", &(double){0}) &&
@@ -88,30 +92,41 @@ static const char *section_path(Arena *arena, const char *path, int number) {
   return arena_printf(arena, "%.*s.%d%s", stem, path, number, path + stem);
 }
 
-static bool write_files(Arena *arena, const RduOptions *rdu, const Mapping *mapping,
-                        const json_t *report) {
+static Output *open_report(const Driver *driver, Outputs *outputs, const char *path) {
+  const RduOptions *rdu = &driver->options->rdu;
+  bool is_input = is_same_file(path, driver->options->file) ||
+                  (rdu->chip && is_same_file(path, rdu->chip)) ||
+                  (rdu->baseline && is_same_file(path, rdu->baseline));
+  FOR_EACH (file, driver->spec.files) is_input |= is_same_file(path, *file);
+  bool is_taken = false;
+  FOR_EACH (output, outputs->files)
+    is_taken |= (*output)->temporary &&
+                (!strcmp(path, (*output)->path) || is_same_file(path, (*output)->path));
+  if (!is_input && !is_taken) return open_output(outputs, path);
+  fail_in(path, is_input ? "the report would overwrite this input"
+                         : "--html and --sdf3 would both write this file");
+  suggest("give the report another path");
+  return NULL;
+}
+
+static bool write_files(const Driver *driver, const Mapping *mapping, const json_t *report) {
+  Arena *arena = driver->arena;
+  const RduOptions *rdu = &driver->options->rdu;
   Outputs outputs = {.arena = arena};
   bool ok = true;
   if (rdu->html) {
-    Output *page = open_output(&outputs, rdu->html);
+    Output *page = open_report(driver, &outputs, rdu->html);
     if (page) write_page(arena, page->file, report, mapping->kernel->loc.source);
     ok = page != NULL;
   }
   if (rdu->sdf3 && !mapping->sections.count)
     ok = fail_with("--sdf3 has no graph to write: there is no work at these sizes");
   for (int n = 0; ok && rdu->sdf3 && n < mapping->sections.count; n++) {
-    Output *graph = open_output(&outputs, section_path(arena, rdu->sdf3, n + 1));
+    Output *graph = open_report(driver, &outputs, section_path(arena, rdu->sdf3, n + 1));
     if (graph) write_sdf3(graph->file, mapping->sections.items[n], n + 1);
     ok = graph && close_output(graph);
   }
   return finish_outputs(&outputs, ok);
-}
-
-static json_t *load_report(Arena *arena, const char *path) {
-  json_t *report = load_json(arena, path, &(Diags){.out = stderr});
-  if (!report || is_report(path, report)) return report;
-  json_decref(report);
-  return NULL;
 }
 
 // ---- Limits ----
@@ -158,7 +173,7 @@ static bool map_entry(Driver *driver, const Design *design, Mapping *mapping) {
 
 static bool deliver(Driver *driver, const Mapping *mapping, json_t *report) {
   const Options *options = driver->options;
-  if (!write_files(driver->arena, &options->rdu, mapping, report)) return false;
+  if (!write_files(driver, mapping, report)) return false;
   if (options->json && !print_report(json_incref(report))) return false;
   if (!options->json) write_text(driver->arena, stdout, report);
   bool is_legal = !options->check || check_legality(options->file, report);

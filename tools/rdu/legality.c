@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { REPORT_VERSION = 1, MOST_COMPLAINTS = 20, FARTHEST = 1000 };
+enum { MOST_COMPLAINTS = 20, FARTHEST = 1000 };
 #define ROUNDING (1 + 1e-9)
 
 typedef struct {
@@ -27,10 +27,10 @@ typedef struct {
   int complaints;
   size_t number, edges, carried;
   const json_t *section;
-  Map owners;  // by site: the row of the stage that has the unit there, plus 1
-  Map senders; // the sites that some route leaves
-  Map loads;   // by link
-  Legs *legs;  // by edge
+  Map owners;             // by site: the row of the stage that has the unit there, plus 1
+  Map senders, receivers; // the sites at which some route starts, and ends
+  Map loads;              // by link
+  Legs *legs;             // by edge
 } Checker;
 
 static __attribute__((format(printf, 3, 4))) bool require(Checker *c, bool holds,
@@ -93,6 +93,10 @@ static double count_units(const json_t *stage, const char *kind) {
   return count;
 }
 
+static bool is_transfer(const json_t *stage) {
+  return !strcmp(text_at(stage, "op"), "load") || !strcmp(text_at(stage, "op"), "store");
+}
+
 static void check_unit(Checker *c, const json_t *unit, const char *stage, size_t row) {
   Site site = site_of(unit);
   char letter = 0;
@@ -107,16 +111,16 @@ static void check_unit(Checker *c, const json_t *unit, const char *stage, size_t
 
 static void check_units(Checker *c) {
   FOR_ROWS (stage, c->section, "stages") {
-    const char *name = text_at(stage, "name"), *op = text_at(stage, "op");
+    const char *name = text_at(stage, "name");
     FOR_ROWS (unit, stage, "units") check_unit(c, unit, name, stage_number);
-    bool is_transfer = !strcmp(op, "load") || !strcmp(op, "store");
     double chain = number_at(stage, "systolic")
                        ? 1
                        : ceil(number_at(stage, "ops") / figure_at(c->section, "stages"));
     require(c,
-            count_units(stage, is_transfer ? "ag" : "pcu") >=
+            count_units(stage, is_transfer(stage) ? "ag" : "pcu") >=
                 fmax(1, number_at(stage, "copies")) * fmax(1, chain),
-            "'%s' has too few %s for its copies and ops", name, is_transfer ? "AGs" : "PCUs");
+            "'%s' has too few %s for its copies and ops", name,
+            is_transfer(stage) ? "AGs" : "PCUs");
   }
   for (int n = 0; n < COUNT_OF(KINDS); n++) {
     double used = 0;
@@ -153,6 +157,7 @@ static void add_load(Checker *c, Site from, Site to, double bytes) {
 // Leg 0 leaves the writer, for the reader or its PMUs; leg 1 goes on from those.
 static void check_end(Checker *c, const json_t *end, Site sender, Site receiver, double hops) {
   map_put_int(&c->senders, key_of(sender), 1);
+  map_put_int(&c->receivers, key_of(receiver), 1);
   if (!json_object_get(end, "edge")) {
     require(c, owner_of(c, sender) == owner_of(c, receiver), "a net of no edge joins two stages");
     return;
@@ -201,6 +206,16 @@ static void check_route(Checker *c, const json_t *route, size_t number) {
   }
 }
 
+// Each copy at the wider end has a FIFO. The reader also holds up to two vectors in its registers.
+static bool fits_fifos(const Checker *c, const json_t *edge) {
+  double depth = figure_at(c->section, "fifo_depth");
+  double fifos = fmax(number_at(stage_at(c->section, edge, "from"), "copies"),
+                      number_at(stage_at(c->section, edge, "to"), "copies"));
+  double vector = figure_at(c->section, "lanes") * figure_at(c->section, "word_bytes");
+  return number_at(edge, "depth") <= depth &&
+         number_at(edge, "bytes") <= (fifos * depth + 2) * vector;
+}
+
 static void check_buffers(Checker *c) {
   size_t rows = json_array_size(json_object_get(c->section, "stages"));
   double *pmus = NEW(&c->arena, double, rows);
@@ -218,18 +233,49 @@ static void check_buffers(Checker *c) {
     }
     require(c,
             own ? number_at(edge, "bytes") * copies <= own * 1024 * figure_at(c->section, "pmu_kib")
-                : number_at(edge, "depth") <= figure_at(c->section, "fifo_depth"),
+                : fits_fifos(c, edge),
             "the buffer of edge %zu is larger than its %s", n, own ? "PMUs" : "FIFO");
   }
-  FOR_ROWS (stage, c->section, "stages") {
+  FOR_ROWS (stage, c->section, "stages")
     require(c, count_units(stage, "pmu") == pmus[stage_number],
             "'%s' has other PMUs than its buffers", text_at(stage, "name"));
-    FOR_ROWS (unit, stage, "units")
-      require(c,
-              strcmp(text_at(unit, "kind"), "pmu") != 0 ||
-                  map_get_int(&c->senders, key_of(site_of(unit))),
-              "nothing reads a PMU of '%s'", text_at(stage, "name"));
+}
+
+// A stage's routes must pass through all of its units, and not only join its first to its last.
+static void check_units_are_wired(Checker *c) {
+  Map readers = {.arena = &c->arena}, writers = readers;
+  for (size_t n = 0; n < c->edges + c->carried; n++) {
+    map_put_int(&readers, (uint64_t)json_integer_value(json_object_get(edge_numbered(c, n), "to")),
+                1);
+    map_put_int(&writers,
+                (uint64_t)json_integer_value(json_object_get(edge_numbered(c, n), "from")), 1);
   }
+  FOR_ROWS (stage, c->section, "stages")
+    FOR_ROWS (unit, stage, "units") {
+      Site site = site_of(unit);
+      bool sends = map_get_int(&writers, stage_number) || letter_at(c, site) == 'M';
+      require(c, !sends || map_get_int(&c->senders, key_of(site)),
+              "no route leaves the unit of '%s' at (%d, %d)", text_at(stage, "name"), site.x,
+              site.y);
+      require(c, !map_get_int(&readers, stage_number) || map_get_int(&c->receivers, key_of(site)),
+              "no route reaches the unit of '%s' at (%d, %d)", text_at(stage, "name"), site.x,
+              site.y);
+    }
+}
+
+static void check_buffer_depths(Checker *c) {
+  json_t *expected = json_array();
+  FOR_ROWS (edge, c->section, "credit_depths") {
+    if (is_transfer(stage_at(c->section, edge, "from")) ||
+        is_transfer(stage_at(c->section, edge, "to")))
+      continue;
+    json_array_append_new(expected,
+                          json_pack("[O?, O?, O?]", json_object_get(edge, "from"),
+                                    json_object_get(edge, "to"), json_object_get(edge, "depth")));
+  }
+  require(c, json_equal(expected, json_object_get(c->section, "buffer_depths")),
+          "buffer_depths disagrees with credit_depths");
+  json_decref(expected);
 }
 
 // ---- Timing ----
@@ -243,6 +289,11 @@ static double check_stage_iis(Checker *c) {
     require(c, ii >= 1 && ii == largest && ii == number_at(stage, text_at(stage, "bound_by")),
             "the II of '%s' is not its largest term, or not the one that it names",
             text_at(stage, "name"));
+    require(c,
+            number_at(stage, "systolic") ||
+                number_at(stage, "elements") <=
+                    ii * number_at(stage, "lanes") * number_at(stage, "copies") * ROUNDING,
+            "'%s' has more elements than its lanes can take in its II", text_at(stage, "name"));
     slowest = fmax(slowest, ii);
   }
   return slowest;
@@ -273,20 +324,13 @@ static void check_timing(Checker *c) {
           "the pipeline's II is not its slowest stage's");
   require(c, number_at(c->section, "cycles") * ROUNDING >= ii * number_at(c->section, "firings"),
           "its cycles are fewer than its firings take");
+  require(c,
+          number_at(c->section, "dram_bytes") * figure_at(c->section, "clock_mhz") <=
+              number_at(c->section, "cycles") * figure_at(c->section, "dram_mb_per_s") * ROUNDING,
+          "it moves more bytes than DRAM can in its cycles");
 }
 
 // ---- The whole ----
-
-bool is_report(const char *path, const json_t *report) {
-  if (!json_is_array(json_object_get(report, "sections")) ||
-      !json_is_number(json_object_get(report, "total_cycles"))) {
-    fail_in(path, "this is not an RDU report: it needs \"sections\" and \"total_cycles\"");
-    return suggest("'kiln rdu FILE --json' writes one");
-  }
-  return number_at(report, "schema_version") == REPORT_VERSION ||
-         fail_in(path, "its schema_version is %g, but this Kiln reads %d",
-                 number_at(report, "schema_version"), REPORT_VERSION);
-}
 
 bool check_legality(const char *path, const json_t *report) {
   int complaints = 0;
@@ -294,14 +338,15 @@ bool check_legality(const char *path, const json_t *report) {
   FOR_ROWS (section, report, "sections") {
     Checker c = {
         .path = path, .complaints = complaints, .number = section_number + 1, .section = section};
-    c.owners = c.senders = c.loads = (Map){.arena = &c.arena};
+    c.owners = c.senders = c.receivers = c.loads = (Map){.arena = &c.arena};
     c.edges = json_array_size(json_object_get(section, "credit_depths"));
     c.carried = json_array_size(json_object_get(section, "carried"));
     c.legs = NEW(&c.arena, Legs, c.edges + c.carried);
-    require(&c, json_array_size(json_object_get(section, "stages")), "it has no stages");
     check_units(&c);
     FOR_ROWS (route, section, "routes") check_route(&c, route, route_number);
     check_buffers(&c);
+    check_units_are_wired(&c);
+    check_buffer_depths(&c);
     check_timing(&c);
     cycles += number_at(section, "cycles");
     complaints = c.complaints;

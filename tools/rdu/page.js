@@ -140,7 +140,8 @@ function floorPlan(section) {
     html("div", { class: "legend" }, html("span", {}, "■ PCU ● PMU ◆ AG"), html("span", {}, "Link load:"),
       LOADS.map(([, tint, label]) => html("span", {}, swatch(tint), label)),
       html("span", {}, `Busiest: ${percent(loads.at(-1)?.load ?? 0)}`),
-      html("span", {}, `Wire: ${number(section.wire.annealed)}, from ${number(section.wire.greedy)} before annealing`)));
+      html("span", {}, `Wire: ${number(section.wire.annealed)}, from ${number(section.wire.greedy)} before annealing; ` +
+        `none has under ${number(section.wire.lower_bound)}`)));
 }
 
 function sidePanel(section) {
@@ -230,7 +231,7 @@ function chart(section) {
     svg("rect", { class: "stripe", width: 1200, height: pitch }),
     svg("text", { x: left - 8, y: 13.5, "text-anchor": "end" }, shorten(stage.name, 20)),
     svg("rect", { x: left, y: 3, width: Math.max(1, stage.ii * scale), height: pitch - 6, fill: TERMS[stage.bound_by][0] }),
-    svg("text", { x: left + stage.ii * scale + 6, y: 13.5, class: "small" }, `${number(stage.ii)} ${stage.bound_by}`)));
+    svg("text", { x: left + length + 8, y: 13.5, class: "small" }, `${number(stage.ii)} ${stage.bound_by}`)));
   const bound = new Set(section.stages.map((stage) => stage.bound_by));
   return [html("h3", {}, "II of each stage, by the term that binds it"),
     html("div", { class: "scroll" }, svg("svg", { viewBox: `0 0 1200 ${height}`, style: "width:100%;min-width:720px" }, rows,

@@ -8,6 +8,10 @@
 #include <jansson.h>
 #include <stdbool.h>
 
+// ---- saved.c
+// NULL, after an error, unless the file has the version and the outline of a report.
+json_t *load_report(Arena *arena, const char *path);
+
 // ---- text.c
 // The time and what binds it, in a sentence.
 const char *verdict_of(Arena *arena, const json_t *report);
@@ -21,8 +25,6 @@ void write_page(Arena *arena, FILE *out, const json_t *report, const Source *sou
 void compare_with_baseline(Arena *arena, json_t *report, const json_t *old);
 
 // ---- legality.c
-// Whether it has the version and the outline of a report; else says so, as an error in `path`.
-bool is_report(const char *path, const json_t *report);
 // Reports every rule that the mapping breaks, as errors in `path`.
 bool check_legality(const char *path, const json_t *report);
 

@@ -148,8 +148,8 @@ static void write_summary(FILE *out, const json_t *section) {
   fprintf(out, "  used:     PCUs %.1f%%, PMUs %.1f%%, AGs %.1f%%, SRAM %.1f%%, links %.1f%%\n",
           100 * number_at(used, "pcu"), 100 * number_at(used, "pmu"), 100 * number_at(used, "ag"),
           100 * number_at(used, "sram"), 100 * number_at(used, "links"));
-  fprintf(out, "  wire:     %.0f annealed, from %.0f greedy\n", number_at(wire, "annealed"),
-          number_at(wire, "greedy"));
+  fprintf(out, "  wire:     %.0f annealed, from %.0f greedy; no placement has under %.0f\n",
+          number_at(wire, "annealed"), number_at(wire, "greedy"), number_at(wire, "lower_bound"));
   fprintf(out, "  credits:  %s\n  banking:  %s\n",
           json_is_true(json_object_get(section, "credit_declared"))
               ? "with declared latencies"

@@ -19,6 +19,10 @@ def longest_path(section: Section) -> list[Any]:
     return max((route["path"] for route in section["routes"]), key=len)
 
 
+def route_within_stage(section: Section) -> Any:
+    return next(route for route in section["routes"] if "edge" not in route["ends"][0])
+
+
 def set_figure(section: Section, name: str, value: int) -> None:
     section["unit_model"][name]["value"] = value
 
@@ -30,10 +34,15 @@ BREAKS: dict[str, Callable[[Section], object]] = {
     "gap": lambda s: longest_path(s).pop(0),
     "jump": lambda s: longest_path(s)[0].__setitem__(2, 12),
     "no routes": lambda s: s["routes"].clear(),
+    "broken chain": lambda s: s["routes"].remove(route_within_stage(s)),
+    "buffer depths": lambda s: s["buffer_depths"][0].__setitem__(2, 99),
+    "lanes": lambda s: s["stages"][1].update(elements=10**6),
+    "DRAM": lambda s: s.update(dram_bytes=2 * s["dram_bytes"]),
     "channels": lambda s: set_figure(s, "link_channels", 0),
     "bytes": lambda s: longest_path(s)[0].__setitem__(4, 10**9),
     "SRAM": lambda s: set_figure(s, "pmu_kib", 1),
     "FIFO": lambda s: set_figure(s, "fifo_depth", 0),
+    "FIFO bytes": lambda s: s["credit_depths"][0].update(bytes=10**6),
     "hops": lambda s: s["credit_depths"][0].update(hops=50),
     "depth": lambda s: s["credit_depths"][0].update(depth=0),
     "II": lambda s: s["stages"][0].update(simd=10**6),

@@ -5,8 +5,10 @@ import json
 import re
 import subprocess
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from bench.workloads import WORKLOADS
 
@@ -55,6 +57,20 @@ def map_one(case: Case) -> subprocess.CompletedProcess[str]:
         case += defines([f"{name}=100" for name in names])
 
 
+def judge_annealing(sections: list[Any]) -> str:
+    """It must save a fifth of the wire. Where no placement can, it must come near the bound."""
+    greedy, annealed, bound = (
+        sum(section["wire"][key] for section in sections)
+        for key in ("greedy", "annealed", "lower_bound")
+    )
+    if not bound <= annealed <= greedy:
+        return "OUT OF BOUNDS"
+    if annealed <= 0.8 * greedy:
+        return "saves a fifth"
+    is_near = annealed <= max(1.05 * bound, bound + 1)
+    return "is near a bound that rules out a fifth" if is_near and bound > 0.8 * greedy else "WEAK"
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--specs", choices=["tiny", "cpu", "gpu"])
@@ -68,20 +84,20 @@ def main() -> int:
         *(edge_cases() if options.cases else []),
         *(random_kernels(options.work, range(*options.random)) if options.random else []),
     ]
-    mapped = refused = greedy = annealed = 0
+    mapped = refused = 0
+    verdicts: Counter[str] = Counter()
     for case in cases:
         run = map_one(case)
         if run.returncode == 0:
             mapped += 1
-            for section in json.loads(run.stdout)["sections"]:
-                greedy += section["wire"]["greedy"]
-                annealed += section["wire"]["annealed"]
+            verdicts[judge_annealing(json.loads(run.stdout)["sections"])] += 1
             continue
         is_refusal = run.returncode == 1 and not run.stdout and "note: " in run.stderr
         refused += is_refusal
         print("refused:" if is_refusal else "FAILED:", *case, "\n", run.stderr[:400])
     print(f"{mapped} mapped, {refused} refused, {len(cases) - mapped - refused} failed")
-    print(f"annealing saves a fifth of the wire: {annealed <= 0.8 * greedy}")
+    for verdict, count in sorted(verdicts.items()):
+        print(f"annealing {verdict}: {count}")
     return mapped + refused < len(cases)
 
 
