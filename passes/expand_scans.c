@@ -84,10 +84,6 @@ static bool find_scan(Ir *ir, const FoldSite *site, Node *node, Scan *scan) {
   return whole && (is_all_asked_for(scan, whole) || is_safe_throughout(scan, whole));
 }
 
-static Node *beats(Ir *ir, Node *a, Node *b) {
-  return binary(ir, OP_AND, unary(ir, OP_NOT, binary(ir, OP_LE, a, b)), binary(ir, OP_EQ, b, b));
-}
-
 // The first best of a prefix is the last element that beats all before it; that of a suffix is the
 // first that none after it beats. Both are plain scans.
 static Node *spell_arg_scan(const Scan *s, Combiner combiner) {
@@ -98,9 +94,7 @@ static Node *spell_arg_scan(const Scan *s, Combiner combiner) {
   bool is_max = combiner == COMBINE_ARGMAX;
   Node *others = fold(ir, is_max ? COMBINE_MAX : COMBINE_MIN, k, replace(ir, s->operand, j, k));
   Node *a = s->is_suffix ? others : s->operand, *b = s->is_suffix ? s->operand : others;
-  Node *wins = is_max ? beats(ir, a, b)
-                      : binary(ir, OP_AND, unary(ir, OP_NOT, binary(ir, OP_LE, b, a)),
-                               binary(ir, OP_EQ, b, b));
+  Node *wins = is_better(ir, combiner, a, b);
   Node *found = s->is_suffix ? fold(ir, COMBINE_MIN, j, choose(ir, wins, hi_of(j), j))
                              : fold(ir, COMBINE_MAX, j, choose(ir, wins, j, lo_of(j)));
   return choose(ir, is_nonempty(ir, j), found, none);

@@ -18,6 +18,15 @@ bool is_plain_sum(const Node *fold) {
          !(fold->args[1]->uses & (USES_LOOP | USES_GUARD));
 }
 
+Node *online_part(Ir *ir, Node *online, int part) {
+  return make(ir, (Node){.op = OP_PICK, .type = online->args[1]->type, .imm = part, ARGS(online)});
+}
+
+Node *is_better(Ir *ir, Combiner combiner, Node *a, Node *b) {
+  Node *no_better = combiner == COMBINE_ARGMAX ? binary(ir, OP_LE, a, b) : binary(ir, OP_LE, b, a);
+  return binary(ir, OP_AND, unary(ir, OP_NOT, no_better), binary(ir, OP_EQ, b, b));
+}
+
 static void mark_shared(Finder *f, Node *node) {
   if (!(node->uses & USES_LOOP) || map_get(&f->shared, node->id)) return;
   map_put(&f->shared, node->id, node);

@@ -19,6 +19,10 @@ typedef LIST(FoldSite) FoldSites;
 // Outer folds come before those in them.
 FoldSites folds_in(Ir *ir, Node *each);
 bool continues_chain(const Node *outer, const Node *inner);
+// The peak (0) or a sum of an `online`.
+Node *online_part(Ir *ir, Node *online, int part);
+// Whether `a` takes the place of `b` in an argmax or argmin, where the first NaN wins.
+Node *is_better(Ir *ir, Combiner combiner, Node *a, Node *b);
 // A float sum with no loop or guard in its terms.
 bool is_plain_sum(const Node *fold);
 // Whether `value`, put in place of the read, would run its fold again at each step of another. One

@@ -30,11 +30,6 @@ Node *run_after(Lowering *l, Node *after) {
   return after->args[1];
 }
 
-static Node *is_better(Ir *ir, Combiner combiner, Node *a, Node *b) {
-  Node *no_better = combiner == COMBINE_ARGMAX ? binary(ir, OP_LE, a, b) : binary(ir, OP_LE, b, a);
-  return binary(ir, OP_AND, unary(ir, OP_NOT, no_better), binary(ir, OP_EQ, b, b));
-}
-
 // The place -1, which stands for none, is the last when taken as unsigned.
 static Tuple merge_best(Ir *ir, const Reduction *r, Tuple a, Tuple b) {
   Type type = unsigned_type(type_bytes(a.parts[1]->type));
@@ -382,6 +377,5 @@ void lower_online(Lowering *l, Node *online) {
   Tuple *results = run_folding(l, &f);
   for (int p = 0; visit_point(l, &f.points, p); p++)
     for (int n = 0; n < f.reduction.width; n++)
-      remember(l, make(ir, (Node){.op = OP_PICK, .type = f.operand->type, .imm = n, ARGS(online)}),
-               results[p].parts[n]);
+      remember(l, online_part(ir, online, n), results[p].parts[n]);
 }

@@ -28,10 +28,6 @@ static bool is_softmax_term(Ir *ir, Node *term, Node *score, Node *peak) {
   }
 }
 
-static Node *pick(Ir *ir, Node *online, int part) {
-  return make(ir, (Node){.op = OP_PICK, .type = online->args[1]->type, .imm = part, ARGS(online)});
-}
-
 // Puts one `online` in place of the statement's sums that follow from the maximum, which it reads
 // as `peak`. Gives NULL if there are none, or if it has another use for the maximum's tensor.
 static Node *take_sums(Ir *ir, Node *each, Node *maximum, Node *peak, Node **top) {
@@ -67,14 +63,14 @@ static Node *take_sums(Ir *ir, Node *each, Node *maximum, Node *peak, Node **top
   Node *online =
       replace(ir, make(ir, (Node){.op = OP_ONLINE, .args = args.items, .count = args.count}), index,
               make(ir, shared));
-  PUSH(&ir->arena, to, *top = pick(ir, online, 0));
+  PUSH(&ir->arena, to, *top = online_part(ir, online, 0));
   // With every score at -inf, each term as written is NaN.
   Node *is_masked =
       binary(ir, OP_AND, binary(ir, OP_EQ, *top, real_const(ir, zero->type, -INFINITY)),
              is_nonempty(ir, index));
   Node *poison = choose(ir, is_masked, real_const(ir, zero->type, NAN), zero);
   for (int n = 1; n <= terms.count; n++)
-    PUSH(&ir->arena, to, binary(ir, OP_ADD, pick(ir, online, n), poison));
+    PUSH(&ir->arena, to, binary(ir, OP_ADD, online_part(ir, online, n), poison));
   each = substitute(ir, each, from.count, from.items, to.items);
   return reads_peak(ir, each, peak) ? NULL : each;
 }

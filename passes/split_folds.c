@@ -36,20 +36,17 @@ static Node *store_partial(Partial *p, Node *value, Node *chunk) {
                  p->indices.items[0], chunk);
 }
 
-static Node *pick(Ir *ir, Node *online, int part) {
-  return make(ir, (Node){.op = OP_PICK, .type = online->args[1]->type, .imm = part, ARGS(online)});
-}
-
 // Gives what joins the chunks of `part`, a fold over one chunk.
 static Node *join_chunks(Partial *p, Node *part) {
   Ir *ir = p->ir;
   Node *chunk = new_index(ir, "chunk", lo_of(p->indices.items[0]), hi_of(p->indices.items[0]));
   if (part->op == OP_ONLINE) {
-    Node *peak = store_partial(p, pick(ir, part, 0), chunk), *state = part->args[2];
+    Node *peak = store_partial(p, online_part(ir, part, 0), chunk), *state = part->args[2];
     Nodes args = {(Node *[]){chunk, peak, state}, 3, 3};
     Node *scale = unary(ir, OP_EXP, binary(ir, OP_SUB, peak, state));
     for (int n = 1; n < part->count - 2; n++)
-      PUSH(&ir->arena, args, binary(ir, OP_MUL, store_partial(p, pick(ir, part, n), chunk), scale));
+      PUSH(&ir->arena, args,
+           binary(ir, OP_MUL, store_partial(p, online_part(ir, part, n), chunk), scale));
     return remake(ir, part, args.items);
   }
   if (part->kind < COMBINE_ARGMAX)
