@@ -145,14 +145,25 @@ static bool report_verdict(const Claim *claim, json_t *value, const json_t *outc
 
 // ---- The store ----
 
-// A wrong result takes back an earlier certificate. A missed target does not: it may be a busy
-// hour.
+// Code with open sizes may be certified at several, and any one of those would let a build pass.
+static bool withdraw_at_all_sizes(Store *store, Key key) {
+  if (!begin_batch(store)) return false;
+  Records records = {0};
+  bool ok = store_records_of(store, RECORD_CERTIFICATE, key.op, &records);
+  FOR_EACH (record, records) {
+    key.sizes = record->key.sizes;
+    ok = ok && store_remove(store, RECORD_CERTIFICATE, &key);
+  }
+  return end_batch(store, ok);
+}
+
+// A wrong result takes back the code's earlier certificates. A missed target does not: it may be a
+// busy hour.
 static bool update_store(const Claim *claim, json_t *value, bool right, bool passes) {
   if (right && !passes) return true;
   Store *store = open_store(claim->driver->arena, claim->driver->options->db, STORE_WRITE);
   Record record = {RECORD_CERTIFICATE, claim->key, value, claim->identity.label};
-  bool ok = store && (right ? store_put(store, &record)
-                            : store_remove(store, RECORD_CERTIFICATE, &claim->key));
+  bool ok = store && (right ? store_put(store, &record) : withdraw_at_all_sizes(store, claim->key));
   close_store(store);
   return ok;
 }
