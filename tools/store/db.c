@@ -139,7 +139,8 @@ static bool merge_store(Task *task, const char *path) {
   if (access(path, F_OK)) return fail_in(path, "cannot open it: %s", strerror(errno));
   if (is_same_file(path, store_path(task->store))) return true;
   Store *other = open_store(task->arena, path, STORE_READ);
-  bool ok = other && store_visit(other, take_record, task);
+  if (!other) return suggest("'merge' takes stores, and 'kiln db import' takes JSON Lines");
+  bool ok = store_visit(other, take_record, task);
   close_store(other);
   return ok;
 }
