@@ -3,6 +3,7 @@
 #include "frontend/onnx/importer.h"
 
 #include <math.h>
+#include <string.h>
 
 enum { MAX_DENOMINATOR = 1 << 12, SCALE_BITS = 24 };
 
@@ -15,9 +16,10 @@ typedef struct {
   int axis;
   Node *in, *out;
   Fraction scale;
+  Node *inexact; // the scale as the model has it, if the fraction is only near to that
 } Stretch;
 
-// A scale of 0.6 means 3 / 5, and not the float that is nearest to that.
+// A scale of 0.7 is taken as 7 / 10, so that it makes 7 of 10 as a product in f32 does.
 static Fraction simplest_fraction(const Step *s, Node *scale) {
   if (!is_const(scale) || !is_float(scale->type)) refuse(s, "its scales must be constant floats");
   double value = scale->real;
@@ -42,8 +44,8 @@ static Fraction source_of(const Step *s, const Stretch *t, Node *i) {
   if (s->row->since < 11 || transforms(s, "asymmetric"))
     return (Fraction){times(ir, i, under), over};
   if (transforms(s, "align_corners"))
-    return (Fraction){times(ir, times(ir, i, plus_imm(ir, t->in, -1)), under),
-                      greater(ir, minus(ir, times(ir, t->in, over), under), number(s, 1))};
+    return (Fraction){times(ir, i, plus_imm(ir, t->in, -1)),
+                      greater(ir, plus_imm(ir, t->out, -1), number(s, 1))};
   Node *centre = times(ir, plus_imm(ir, times_imm(ir, i, 2), 1), under);
   if (transforms(s, "tf_half_pixel_for_nn")) return (Fraction){centre, twice};
   centre = minus(ir, centre, over);
@@ -59,16 +61,32 @@ static Node *within(const Step *s, Node *at, Node *extent) {
 }
 
 // Before opset 11 there is no choice: enlarging rounds down, and shrinking up.
-static Node *nearest_to(const Step *s, const Stretch *t, Fraction x) {
+static const char *rounding_for(const Step *s, const Stretch *t) {
+  if (s->row->since >= 11) return word(s, "nearest_mode");
+  return t->scale.over->imm < t->scale.under->imm ? "ceil" : "floor";
+}
+
+static Node *nearest_to(const Step *s, const char *rounding, Fraction x) {
   Ir *ir = s->ir;
-  Node *down = floor_div(ir, x.over, x.under), *up = ceil_div(ir, x.over, x.under);
-  if (s->row->since < 11)
-    return choose(ir, binary(ir, OP_LT, t->scale.over, t->scale.under), up, down);
-  if (says(s, "nearest_mode", "floor")) return down;
-  if (says(s, "nearest_mode", "ceil")) return up;
+  if (!strcmp(rounding, "floor")) return floor_div(ir, x.over, x.under);
+  if (!strcmp(rounding, "ceil")) return ceil_div(ir, x.over, x.under);
   Node *doubled = plus(ir, times_imm(ir, x.over, 2), x.under);
-  return floor_div(ir, plus_imm(ir, doubled, -says(s, "nearest_mode", "round_prefer_floor")),
+  return floor_div(ir, plus_imm(ir, doubled, -!strcmp(rounding, "round_prefer_floor")),
                    times_imm(ir, x.under, 2));
+}
+
+// With an inexact scale its rounding decides the ties, so this works in f32 as other runtimes do.
+static Node *nearest_in_floats(const Step *s, const char *rounding, const Stretch *t, Node *i) {
+  Ir *ir = s->ir;
+  Node *half = real_const(ir, T_F32, 0.5), *x = convert(ir, T_F32, i);
+  bool is_centred = s->row->since >= 11 && !transforms(s, "asymmetric");
+  x = binary(ir, OP_DIV, is_centred ? binary(ir, OP_ADD, x, half) : x, t->inexact);
+  if (is_centred && !transforms(s, "tf_half_pixel_for_nn")) x = binary(ir, OP_SUB, x, half);
+  bool goes_up = !strcmp(rounding, "ceil") || !strcmp(rounding, "round_prefer_floor");
+  if (strstr(rounding, "prefer")) x = binary(ir, goes_up ? OP_SUB : OP_ADD, x, half);
+  Node *place = convert(ir, T_I64, unary(ir, goes_up ? OP_CEIL : OP_FLOOR, x));
+  if (!transforms(s, "pytorch_half_pixel")) return place;
+  return choose(ir, binary(ir, OP_LT, number(s, 1), t->out), place, number(s, 0));
 }
 
 static Frame stretched_frame(const Step *s, const Value *x, const Stretch *t) {
@@ -80,7 +98,14 @@ static Frame stretched_frame(const Step *s, const Value *x, const Stretch *t) {
 static const Value *pick_nearest(Step *s, const Value *x, const Stretch *t) {
   Frame frame = stretched_frame(s, x, t);
   Dims at = frame.at;
-  at.at[t->axis] = within(s, nearest_to(s, t, source_of(s, t, at.at[t->axis])), t->in);
+  const char *rounding = rounding_for(s, t);
+  bool in_floats =
+      t->inexact && !transforms(s, "align_corners") && !transforms(s, "half_pixel_symmetric");
+  Node *i = at.at[t->axis];
+  at.at[t->axis] = within(s,
+                          in_floats ? nearest_in_floats(s, rounding, t, i)
+                                    : nearest_to(s, rounding, source_of(s, t, i)),
+                          t->in);
   return define(s, NULL, x->type, &frame, element(s, x, at));
 }
 
@@ -166,6 +191,8 @@ static int read_stretches(Step *s, Stretch *stretches) {
     Node *out =
         sizes.rank ? sizes.at[n] : floor_div(s->ir, times(s->ir, in, scale.over), scale.under);
     stretches[n] = (Stretch){axis, in, out, scale};
+    if (!sizes.rank && scales.items[n]->real * (double)scale.under->imm != (double)scale.over->imm)
+      stretches[n].inexact = convert(s->ir, T_F32, scales.items[n]);
   }
   const char *policy = "keep_aspect_ratio_policy";
   if (sizes.rank && has(s, policy) && !says(s, policy, "stretch"))
@@ -173,12 +200,26 @@ static int read_stretches(Step *s, Stretch *stretches) {
   return count;
 }
 
+// ONNX's tests for opset 13 align the corners of the length before it is rounded, and its later
+// tests and ONNX Runtime those of the rounded one.
+static void check_corners(const Step *s, const Stretch *t) {
+  if (s->im->opset >= 18 || !transforms(s, "align_corners")) return;
+  Node *exact = times(s->ir, t->in, t->scale.over), *rounded = times(s->ir, t->out, t->scale.under);
+  if (is_const(exact) && is_const(rounded) && exact != rounded)
+    refuse(
+        s,
+        "align_corners with a scale that gives no whole length is not supported before opset 18");
+  equal_extent(s, exact, rounded);
+}
+
 const Value *translate_resize(Step *s) {
   const Value *x = s->inputs[0];
   Stretch stretches[MAX_RANK];
   int count = read_stretches(s, stretches);
-  for (const Stretch *t = stretches; t < stretches + count; t++)
-    if (!same_value(s->ir, t->scale.over, t->scale.under))
-      x = (says(s, "mode", "nearest") ? pick_nearest : interpolate)(s, x, t);
+  for (const Stretch *t = stretches; t < stretches + count; t++) {
+    if (same_value(s->ir, t->scale.over, t->scale.under)) continue;
+    check_corners(s, t);
+    x = (says(s, "mode", "nearest") ? pick_nearest : interpolate)(s, x, t);
+  }
   return cast_to(s, x, s->type);
 }
