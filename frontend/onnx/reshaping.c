@@ -73,6 +73,10 @@ static Node *missing_extent(const Step *s, Dims old, Dims others) {
   for (int n = 0; n < old.rank; n++) add_factors(s, old.at[n], &above, &over);
   for (int n = 0; n < others.rank; n++) add_factors(s, others.at[n], &below, &under);
   if (is_int(under, 0)) refuse(s, "a shape with both -1 and 0 is ambiguous");
+  if (under->imm > 0 && over->imm % under->imm == 0) {
+    over = floor_div(s->ir, over, under);
+    under = number(s, 1);
+  }
   FOR_EACH (factor, below) {
     int twin = position_in(above, *factor);
     if (twin >= 0)
