@@ -5,6 +5,8 @@
 
 // With fewer terms, the traffic counts for more than the arithmetic.
 enum { LEAST_TERMS = 16 };
+// Tuned on ResNet-18 with AVX2.
+enum { UNROLLED = 8, SHORT_FOLD = 4 };
 
 static bool is_weights(Ir *ir, Node *operand) {
   Nodes read = tensors_read(&ir->arena, operand);
@@ -79,4 +81,12 @@ int fitted_height(Ir *ir, const Contraction *c, int height) {
   int64_t whole = (rows->imm + height - 1) / height * height,
           lower = (rows->imm + height - 2) / (height - 1) * (height - 1);
   return 25 * lower < 24 * whole ? height - 1 : height;
+}
+
+void unroll_terms(Scheduler *s, Member *m, const Contraction *c) {
+  Node *index = c->site.chain.items[c->site.chain.count - 1], *terms = length_of(s->ir, index);
+  if (!is_const(terms) || terms->imm < 2) return;
+  int usual = terms->imm <= SHORT_FOLD ? (int)terms->imm : terms->imm % UNROLLED ? 1 : UNROLLED;
+  int copies = knob(s->c, "unrolled-terms", m->each, usual, ONE_OF(1, 2, 4, 8));
+  if (copies > 1) choose_layout(s->ir, m, index, register_layout(s->ir, copies, 1));
 }

@@ -102,6 +102,8 @@ bool is_large_product(const Compilation *c, Node *each);
 bool collapse_rows(Scheduler *s, Group *g, const Contraction *c);
 // The rows of a register tile: `height`, or fewer if the last tile would be much emptier with it.
 int fitted_height(Ir *ir, const Contraction *c, int height);
+// Takes several terms in each step of a fold of fixed length, to save on the loop itself.
+void unroll_terms(Scheduler *s, Member *m, const Contraction *c);
 
 // build_stage.c
 void choose_layout(Ir *ir, Member *member, Node *index, Layout layout);

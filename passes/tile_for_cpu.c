@@ -244,6 +244,7 @@ static Nodes tile_with_registers(Scheduler *s, Group *g) {
       pack(s, g, m, &c, copies * lanes, &packer);
       choose_layout(ir, m, c.column, register_layout(ir, copies, lanes));
       choose_layout(ir, m, c.row, register_layout(ir, height, 1));
+      if (g->members.count == 1) unroll_terms(s, m, &c);
       m->order = moved_last(ir, moved_last(ir, indices_of(m->each), c.column), c.row);
     }
     if (packer.each) PUSH(&ir->arena, packed.members, packer);

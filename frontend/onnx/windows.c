@@ -6,6 +6,7 @@
 #include <inttypes.h>
 
 enum { CHANNELS = 1, FIRST_SPATIAL = 2 }; // axes
+enum { FEW_TERMS = 49 };                  // the compiler may write out a sum of this many
 
 // The window along one axis.
 typedef struct {
@@ -191,8 +192,10 @@ static const Value *merge_groups(Step *s, const Value *y, Channels c) {
 
 static const Value *convolve(Step *s, const Value *x, const Value *w, const Window *window,
                              Channels c) {
-  // Vectors then run along the groups, and the compiler repacks only the weights of a product.
-  if (is_int(c.out, 1) && !c.is_transposed) w = with_first_axis_innermost(s, w);
+  // Vectors run along the result's channels, and the compiler repacks only a product's weights.
+  bool is_product =
+      !is_int(c.out, 1) && product(s, w->shape, 1, w->shape.rank)->range.hi > FEW_TERMS;
+  if (!is_product && !c.is_transposed) w = with_first_axis_innermost(s, w);
   const Value *y = merge_groups(s, sum_taps(s, x, w, window, c), c), *bias = input(s, "bias");
   if (bias) return APPLY(s, NULL, x->type, "$0 + $1", {y, along(s, bias, CHANNELS, y->shape.rank)});
   return cast_to(s, y, x->type);
