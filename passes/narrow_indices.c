@@ -54,8 +54,8 @@ static bool is_index_value(Narrower *n, Node *node) {
   bool is_leaf = n->bounds.arena ? !node->uses && !node->free_count : !node->count;
   bool is_index =
       is_leaf || node->op == OP_INDEX || wraps_alike(node) || needs_whole_operands(node);
-  // An index that data ends may still be made of a task's and a thread's numbers alone.
-  int operands = node->op == OP_INDEX && n->bounds.arena ? 1 : node->count;
+  // An index that data bounds still has a part that is made of a task's and a thread's numbers.
+  int operands = node->op == OP_INDEX && n->bounds.arena ? 0 : node->count;
   for (int i = node->op == OP_SELECT; is_index && !is_leaf && i < operands; i++)
     is_index = is_index_value(n, node->args[i]);
   is_index |= is_masked(node);
