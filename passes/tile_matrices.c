@@ -54,6 +54,7 @@ static bool stage(Stager *st, Node *operand, Node *side, int side_step, Node *le
   if (!level->imm && !covers(ir, level, tensor->args[row_dimension(read, level)])) return false;
   Node *row = tensor->args[tensor->count - 1];
   int lanes = CHUNK_BYTES / type_bytes(st->type);
+  if (known_divisor(ir, lo_of(last)) % lanes) return false; // tiles are copied in whole chunks
   demand(st, are_aligned(st->s, one_node(ir, read), lanes));
   demand(st, binary_imm(ir, OP_EQ, binary_imm(ir, OP_MOD, row, lanes), 0));
   FOR_ARGS (extent, tensor, 0) demand(st, binary_imm(ir, OP_LT, *extent, MAX_EXTENT));
@@ -250,6 +251,32 @@ static bool needs_true_peak(Ir *ir, Node *each, Node *online) {
   return false;
 }
 
+// Whether the value never falls as the index grows; or without `rises`, whether it never rises.
+static bool is_monotonic(Ir *ir, Node *value, Node *index, bool rises) {
+  Node *varying, *rest;
+  if (!is_tame(ir, value)) return false;
+  split_terms(ir, value, one_node(ir, index), &varying, &rest);
+  Nodes atoms = atoms_of(ir, varying);
+  FOR_EACH (item, atoms) {
+    Node *atom = *item, **args = atom->args;
+    Linear form;
+    if (!linear_in(ir, varying, atom, &form) || !is_const(form.coefficient)) return false;
+    bool must_rise = rises == (form.coefficient->imm > 0);
+    bool keeps_order = atom->op == OP_MIN || atom->op == OP_MAX ||
+                       (atom->op == OP_DIV && is_const(args[1]) && args[1]->imm > 0);
+    if (atom == index ? !must_rise : !keeps_order) return false;
+    for (int n = 0; keeps_order && n < 2; n++)
+      if (!is_monotonic(ir, args[n], index, must_rise)) return false;
+  }
+  return true;
+}
+
+// A tile takes its keys from the bounds at its first and last rows.
+static bool is_widest_at_ends(Ir *ir, Node *bound, Node *row) {
+  return !bound->uses &&
+         (is_monotonic(ir, bound, row, true) || is_monotonic(ir, bound, row, false));
+}
+
 // Replaces the group by one of a single statement.
 static bool plan_attention(Stager *st, Scheduler *s, Group *g, Products *p, int width) {
   Ir *ir = s->ir;
@@ -263,9 +290,8 @@ static bool plan_attention(Stager *st, Scheduler *s, Group *g, Products *p, int 
   if (st->plan->raise && needs_true_peak(ir, each, p->online)) return false;
   TileShape shape = st->plan->attention;
   Node *key = p->online->args[0];
-  for (int end = 0; end < 2; end++)
-    if (key->args[end]->uses || !bound_over(ir, key->args[end], one_node(ir, p->row), end))
-      return false;
+  if (!is_widest_at_ends(ir, lo_of(key), p->row) || !is_widest_at_ends(ir, hi_of(key), p->row))
+    return false;
   demand(st, binary_imm(ir, OP_LE, greater(ir, hi_of(p->depth), hi_of(p->column)), width));
   demand(st, binary(ir, OP_LE, index_const(ir, MIN_SIDE), hi_of(p->row)));
   return width <= shape.warp_columns &&
