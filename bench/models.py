@@ -10,6 +10,7 @@ from typing import Any
 MODELS = {
     "minilm": "bench.onnx_models",
     "resnet18": "bench.onnx_models",
+    "smollm2": "bench.language_model",
 }
 
 
