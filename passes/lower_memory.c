@@ -197,6 +197,32 @@ static bool stays_in_shared(Lowering *l, Node *read) {
   return offsets.lo >= 0 && offsets.hi < elements_of(l->ir, tensor)->range.lo;
 }
 
+// Short rows of a matrix that a fold reads side by side hide from a CPU's prefetchers that the
+// whole is one stream. So each step asks for its share of the next rows, in the order of their
+// addresses.
+static void prefetch_next_rows(Lowering *l, Node *read, Place p) {
+  enum { LINE_BYTES = 64, LONGEST_ROW_BYTES = 16 << 10 };
+  Ir *ir = l->ir;
+  int rank = p.tensor->count, size = type_bytes(p.tensor->type);
+  Role role = p.tensor->kind;
+  if (!l->c->target->can_prefetch || l->threads > 1 || l->is_cold || rank < 2 ||
+      (role != ROLE_INPUT && role != ROLE_RESIDENT && role != ROLE_INOUT))
+    return;
+  Node *extent = p.tensor->args[rank - 1], **subscripts = subscripts_of(read).items;
+  Frame *row = frame_of(l, subscripts[rank - 2]), *column = frame_of(l, subscripts[rank - 1]);
+  if (!row || column != l->frame || row->copies == 1 || row->lanes > 1 || column->lanes == 1 ||
+      row->at || column->at || !p.spacing || length_of(ir, column->variable) != extent)
+    return;
+  Node *length = lower_value(l, extent);
+  Node *ahead =
+      plus(ir, times_imm(ir, column->start, row->copies - 1), times_imm(ir, length, row->copies));
+  ahead = choose(ir, binary_imm(ir, OP_LE, length, LONGEST_ROW_BYTES / size), ahead,
+                 index_const(ir, 0));
+  Node *first = times_imm(ir, plus(ir, p.offset, ahead), size);
+  for (int n = 0; n < row->copies * column->copies * column->lanes * size; n += LINE_BYTES)
+    append(l, (Node){.op = OP_PREFETCH, ARGS(p.base, plus_imm(ir, first, n))});
+}
+
 Node *lower_read(Lowering *l, Node *read) {
   Node *tensor = tensor_of(read), *mask = bool_const(l->ir, true);
   if (tensor->kind == ROLE_HOST) return address_of(l, tensor);
@@ -217,6 +243,7 @@ Node *lower_read(Lowering *l, Node *read) {
     place.mask = bool_const(l->ir, true);
     place.is_free = true;
   }
+  prefetch_next_rows(l, read, place);
   return load(l, place);
 }
 
