@@ -130,7 +130,9 @@ def measure(name: str, options: argparse.Namespace) -> dict[str, Any]:
     print(f"{name} on {threads} threads{'' if has_peer else '; llama-bench is not installed'}")
 
     for variant, (flags, kinds) in VARIANTS.items():
-        reports = {prompt: generate(folder, prompt, "--model", source, *flags) for prompt in PROMPTS}
+        reports = {
+            prompt: generate(folder, prompt, "--model", source, *flags) for prompt in PROMPTS
+        }
         equal = [count_equal(network, tokenizer, *pair) for pair in reports.items()]
         report = reports[PROMPTS[0]]
         memory = memory_of(report, network.config, folder / "memory")
@@ -144,11 +146,13 @@ def measure(name: str, options: argparse.Namespace) -> dict[str, Any]:
         times = time_in_turns(timers, options.rounds)
         figures[variant] = {"equal_tokens": equal, **memory, "times": times}
         print(
-            f"  {variant}: {equal} of {TOKENS} tokens equal; peak {memory['peak_mib']:.0f} MiB, with "
-            f"{memory['weights_mib']:.0f} of weights and {memory['cache_mib']:.0f} of cache"
+            f"  {variant}: {equal} of {TOKENS} tokens equal; peak {memory['peak_mib']:.0f} MiB, "
+            f"with {memory['weights_mib']:.0f} of weights and {memory['cache_mib']:.0f} of cache"
         )
         for who, ms in times.items():
             decode, prefill = ms["decode_ms"], ms["prefill_ms"]
-            print(f"    {who:15} {decode:5.1f} ms a token, {prefill:4.0f} ms for {PREFILL} of prompt")
+            print(
+                f"    {who:15} {decode:5.1f} ms a token, {prefill:4.0f} ms for {PREFILL} of prompt"
+            )
     figures["passed"] = figures["bf16"]["equal_tokens"] == [TOKENS] * len(PROMPTS)
     return figures

@@ -90,7 +90,7 @@ class Checkpoint:
         return rows.reshape(len(layers), -1, *rows.shape[1:])
 
     def weights(self, int8: bool) -> Tensors:
-        tensors = {name: self.stacked(parts).astype(np.float32) for name, parts in GAINS.items()}
+        tensors: Tensors = {name: self.stacked(of).astype(np.float32) for name, of in GAINS.items()}
         tensors["final_gain"] = self.tensor("model.norm.weight").astype(np.float32)
         for name in ["embed", *MATRICES]:
             matrix = self.stacked(MATRICES[name]) if name in MATRICES else self.tensor(EMBEDDING)

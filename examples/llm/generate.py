@@ -83,7 +83,9 @@ def build(model: Checkpoint, int8: bool, cache: Path) -> tuple[Path, Path]:
         partial = Path(scratch, "partial")
         if not weights.exists():
             print(f"converting the weights to {weights}", file=sys.stderr)
-            save_file(model.weights(int8), partial, {size: str(model.defines[size]) for size in "LGE"})
+            save_file(
+                model.weights(int8), partial, {size: str(model.defines[size]) for size in "LGE"}
+            )
             partial.rename(weights)
         if not program.exists():
             print(f"compiling {program}", file=sys.stderr)

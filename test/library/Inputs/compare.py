@@ -80,7 +80,9 @@ def nn() -> Iterator[Case]:
 
 def image() -> Iterator[Case]:
     x, taps = abs(floats(3, 11, 37)) / 4, floats(4)
-    y = ndimage.correlate1d(ndimage.correlate1d(x, taps, 2, mode="nearest"), taps, 1, mode="nearest")
+    y = ndimage.correlate1d(
+        ndimage.correlate1d(x, taps, 2, mode="nearest"), taps, 1, mode="nearest"
+    )
     yield "separable_filter", {"x": x, "taps": taps}, {"y": y}
     y = ndimage.uniform_filter(x, (1, 25, 25), mode="nearest")
     yield "box_blur", {"x": x, "radius": 12}, {"y": y}

@@ -1,4 +1,4 @@
-"""Runs examples/llm on a tiny random model, made in the folder given, and compares it with NumPy."""
+"""Runs examples/llm on a tiny random model, made in the folder given, against NumPy."""
 
 import json
 import subprocess
