@@ -163,7 +163,7 @@ Node *make(Ir *ir, Node p) {
   if (!has_trait(&p, PURE)) return create(ir, &p);
   // Constants go last, and other operands by age, so that a + b and b + a are one node.
   Node *swapped[2];
-  if (has_trait(&p, COMMUTES)) {
+  if (p.count == 2 && has_trait(&p, COMMUTES)) {
     Node *a = p.args[0], *b = p.args[1];
     bool swap = is_const(a) != is_const(b) ? is_const(a) : a->id > b->id;
     swapped[swap] = a;

@@ -103,7 +103,9 @@ static PyObject *export_quickly(const Call *call, PyObject *value) {
 
 static bool put_value(Call *call, int32_t n, PyObject *value) {
   const Param *param = &call->instance->params[n];
-  PyObject *item = param->info.role == KILN_ROLE_SCALAR ? NULL : export_quickly(call, value);
+  KilnRole role = param->info.role;
+  bool is_read = role == KILN_ROLE_INPUT || role == KILN_ROLE_RESIDENT;
+  PyObject *item = is_read ? export_quickly(call, value) : NULL;
   if (!item && !PyErr_Occurred())
     item = PyObject_CallFunctionObjArgs(param->export, value, call->place, NULL);
   return put_item(call, n, item);

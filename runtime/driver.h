@@ -33,7 +33,7 @@ typedef struct {
   KilnDevice *device;
   const KilnVariantDef *variant;
   KilnBuffer pools[KILN_POOL_COUNT];
-  uint64_t pool_moves; // grows when a pool moves, which spoils what was recorded before
+  uint64_t pool_moves;          // grows when a pool moves, which spoils what was recorded before
   KilnDescriptors *descriptors; // of the `interpreter` route, from its first launch
 } KilnProgram;
 

@@ -109,7 +109,8 @@ static LlvmBytes compile_host(Arena *arena, const Artifact *artifact, LlvmOutput
   LLVMContextSetDiscardValueNames(unit.context, output == LLVM_OBJECT);
   int count = artifact->kernels.count;
   Value *tables = NEW(arena, Value, count);
-  for (int n = 0; n < count; n++) tables[n] = add_kernel(&unit, artifact, artifact->kernels.items[n]);
+  for (int n = 0; n < count; n++)
+    tables[n] = add_kernel(&unit, artifact, artifact->kernels.items[n]);
   if (artifact->is_library)
     export_as(&unit, add_library_table(&unit, tables, count), "kiln_library");
   LlvmBytes bytes = compile_unit(&unit, output);
@@ -151,7 +152,8 @@ static bool is_all_cuda(const Artifact *artifact) {
   return artifact->kernels.count > 0;
 }
 
-static LlvmBytes compile_gpu(Arena *arena, const Artifact *artifact, Variants variants, LlvmOutput output) {
+static LlvmBytes compile_gpu(Arena *arena, const Artifact *artifact, Variants variants,
+                             LlvmOutput output) {
   Unit gpu = open_unit(arena, variants.items[0].target);
   FOR_EACH (variant, variants) {
     BuiltVariant built = begin_variant(arena, variant);

@@ -424,8 +424,8 @@ void attach_resident(Unit *host, const Artifact *artifact, BuiltVariant *built) 
   if (!llvm_stays_resident(built->source)) return;
   built->resident = shared_ptx(host, artifact, program->target);
   Members members = members_for(host->arena, artifact, program->target);
-  for (const Variant **earlier = members.items; *earlier != built->source; earlier++)
-    built->first_opcode += stages_of((*earlier)->kernel).count;
+  for (int n = 0; n < members.count && members.items[n] != built->source; n++)
+    built->first_opcode += stages_of(members.items[n]->kernel).count;
   for (int n = 0; n < program->stages.count; n++)
     if (is_opcode(host->arena, program->stages.items[n]))
       built->stages[n].needs |= KILN_CUDA_OPCODE;

@@ -139,8 +139,9 @@ static int *choose_cuts(Cutter *c, int first, int end, double runs) {
 }
 
 static const char *explain_cut(Cutter *c, int first, int end, double runs, Shortage whole) {
-  Shortage joined;
-  if (isinf(weigh(c, first, end, runs, &joined)))
+  Shortage joined = {0};
+  weigh(c, first, end, runs, &joined);
+  if (joined.needs)
     return arena_printf(c->arena, "joined to the section before, it would need %s", joined.needs);
   return arena_printf(c->arena, "uncut, the code needs %s; a cut here costs the fewest cycles",
                       whole.needs);

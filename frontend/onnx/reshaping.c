@@ -79,7 +79,7 @@ static Node *missing_extent(const Step *s, Dims old, Dims others) {
   }
   FOR_EACH (factor, below) {
     int twin = position_in(above, *factor);
-    if (twin >= 0)
+    if (above.items && twin >= 0)
       above.items[twin] = number(s, 1);
     else
       under = times(s->ir, under, *factor);

@@ -38,7 +38,7 @@ Frame new_frame(const Step *s, Dims shape, const Value *like) {
     moved |= 1U << stored[count++];
   }
   for (int n = shape.rank - 1; n >= 0; n--)
-    order[n] = moved >> n & 1 && count ? stored[--count] : n;
+    order[n] = count && moved >> n & 1 ? stored[--count] : n;
   return ordered_frame(s, shape, order);
 }
 

@@ -3,7 +3,6 @@ to make a result like it. PyTorch and JAX are never imported here; they are used
 """
 
 import functools
-import operator
 import sys
 from typing import Any
 
@@ -24,12 +23,11 @@ Made = tuple[Any, object]  # a new array, and its capsule
 class Framework:
     """Any library whose arrays have `__dlpack__`."""
 
-    writable = True
     orders_frees = False  # whether memory that Python frees outlives the launches on its stream
 
     def __init__(self, quick_export: Any = None, is_special: Any = None):
-        """The native code tries `quick_export` on each array for which `is_special` is false, and
-        falls back on `export`. Either may be None."""
+        """The native code tries `quick_export` on each array that is only read and for which
+        `is_special` is false, and falls back on `export`. Either may be None."""
         self.hooks = (quick_export, is_special, self.allocate)
 
     def place(self, array: Any) -> Place:
@@ -42,6 +40,9 @@ class Framework:
             return array.__dlpack__(stream=stream, max_version=(1, 0), copy=False)
         except TypeError:  # it predates DLPack 1
             return array.__dlpack__(stream=stream)
+
+    def will_write(self, array: Any) -> None:
+        """Is told of each array of the caller's that a kernel writes."""
 
     def allocate(self, like: Any, shape: tuple[int, ...], dtype: str, place: Place) -> Made:
         library = sys.modules.get(type(like).__module__.partition(".")[0])
@@ -78,7 +79,7 @@ class PyTorch(Framework):
         self.torch, self.host = torch, torch.device("cpu")
         self.to_dlpack = torch.utils.dlpack.to_dlpack
         self.raw_stream = getattr(torch._C, "_cuda_getCurrentRawStream", self.public_stream)
-        super().__init__(self.to_dlpack, operator.attrgetter("requires_grad"))
+        super().__init__(self.to_dlpack, lambda array: array.requires_grad or array.is_neg())
 
     def public_stream(self, index: int) -> int:
         return self.torch.cuda.current_stream(index).cuda_stream
@@ -92,9 +93,15 @@ class PyTorch(Framework):
     def export(self, array: Any, place: Place) -> object:
         if array.requires_grad and self.torch.is_grad_enabled():
             raise TypeError("it requires a gradient, and kernels give none; use detach or no_grad")
+        if array.is_neg():
+            raise TypeError("it is a negated view, whose memory has the other sign; use resolve_neg")
         if place and array.is_cuda and self.raw_stream(place[0]) != place[1]:
             return super().export(array.detach(), place)
         return self.to_dlpack(array)
+
+    def will_write(self, array: Any) -> None:
+        """Autograd then refuses to use the tensor in place of the values that it had saved."""
+        self.torch.autograd.graph.increment_version(array)
 
     def allocate(self, like: Any, shape: tuple[int, ...], dtype: str, place: Place) -> Made:
         device = like.device if place else self.host
@@ -104,8 +111,6 @@ class PyTorch(Framework):
 
 class Jax(Framework):
     """Its arrays never change, but a new one may be filled before anyone has seen it."""
-
-    writable = False
 
     def __init__(self, jax: Any):
         self.jax = jax
@@ -118,6 +123,9 @@ class Jax(Framework):
 
     def export(self, array: Any, place: Place) -> object:
         return super().export(array, place) if place else array.__dlpack__()
+
+    def will_write(self, array: Any) -> None:
+        raise TypeError("it is written, but arrays of this library cannot change")
 
     def compile_maker(self, sharding: object, shape: tuple[int, ...], dtype: str) -> Any:
         """A compiled function makes an array ten times faster than `jax.numpy.empty` does."""

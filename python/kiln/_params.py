@@ -55,9 +55,10 @@ class Param:
             if self.role == "scalar":
                 return self.pack(value)
             framework = FRAMEWORKS[type(value)]
-            if self.role in ("inout", "result") and not framework.writable:
-                raise TypeError("it is written, but arrays of this library cannot change")
-            return framework.export(value, place)
+            capsule = framework.export(value, place)
+            if self.role in ("inout", "result"):
+                framework.will_write(value)
+            return capsule
         except REFUSALS as error:
             reason = "it is missing" if value is None else error
             raise ArgumentError(f"cannot pass '{self.declaration}': {reason}") from None

@@ -92,6 +92,9 @@ def image() -> Iterator[Case]:
     for order, kernel in enumerate(["resize_nearest", "resize_bilinear"]):
         y = ndimage.zoom(x, (1, 27 / 11, 15 / 37), order=order, mode="nearest", grid_mode=True)
         yield kernel, {"x": x, "height": 27, "width": 15}, {"y": y}
+    edge, empty = np.array([[[1, np.inf]]]), np.zeros((1, 2, 0))
+    yield "resize_bilinear", {"x": edge, "height": 1, "width": 2}, {"y": edge}
+    yield "box_blur", {"x": empty, "radius": 1}, {"y": empty}
 
     jpeg = [[0.299, 0.587, 0.114], [-0.168736, -0.331264, 0.5], [0.5, -0.418688, -0.081312]]
     y = np.tensordot(jpeg, x, 1) + np.reshape([0, 0.5, 0.5], (3, 1, 1))
@@ -158,6 +161,8 @@ def stats() -> Iterator[Case]:
     position = np.pad(order, [(0, 0), (0, 2)], constant_values=-1)
     for k in [5, 39]:
         yield "top_k", {"x": x, "k": k}, {"value": value[:, :k], "position": position[:, :k]}
+    zeros = np.array([[0.0, -0.0, 0.0]])
+    yield "top_k", {"x": zeros, "k": 3}, {"value": zeros.astype(np.float32)}
 
 
 def threefry(seed: int, counter: Any) -> tuple[Any, Any]:
@@ -213,6 +218,8 @@ def check(folder: Path, target: str, kernel: str, inputs: dict[str, Any], wanted
     for name, want in wanted.items():
         got, label = np.load(folder / f"{name}.npy"), f"{name} of {kernel} on {target}"
         assert got.shape == np.shape(want), label
+        if kernel == "top_k" and name == "value":  # which are copies, down to a zero's sign
+            np.testing.assert_array_equal(np.signbit(got), np.signbit(want), err_msg=label)
         if got.dtype.kind == "f":
             np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-5, err_msg=label)
         else:

@@ -43,6 +43,22 @@ class PyTorch(unittest.TestCase):
             assert_close(K.dot(x, w), w @ x)
             assert_close(K.dot.bind(w=w)(x), w @ x)
 
+    def test_autograd_sees_writes(self) -> None:
+        for write in [K.bump, lambda x: K.scale(torch.ones_like(x), 2, y=x)]:
+            x, w = torch.ones(2, device=DEVICE), torch.ones(2, device=DEVICE, requires_grad=True)
+            loss = (w * x).sum()
+            write(x)
+            self.assertRaisesRegex(RuntimeError, "inplace", loss.backward)
+        with torch.inference_mode():
+            x = torch.ones(2, device=DEVICE)
+            K.bump(x)
+        self.assertEqual(x.tolist(), [2, 2])
+
+    def test_negated_view(self) -> None:
+        x = torch.tensor([1 + 2j], device=DEVICE).conj().imag
+        self.assertRaisesRegex(kiln.ArgumentError, "resolve_neg", K.scale, x, 1)
+        self.assertEqual(K.scale(x.resolve_neg(), 1).tolist(), [-2])
+
     def test_fault(self) -> None:
         x, at = torch.ones(2, device=DEVICE), torch.tensor([2], device=DEVICE)
         self.assertRaises(kiln.FaultError, K.pick, x, at)
