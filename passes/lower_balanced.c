@@ -110,8 +110,9 @@ static Node *clamp_gather(Lowering *l, Sweep *s, Node *check, int dimension) {
 static void remove_checks(Lowering *l, Sweep *s, Node *index) {
   Ir *ir = l->ir;
   Node *last = plus_imm(ir, hi_of(index), -1);
-  for (int n = 0; n < strict_reads(l, s->term).count; n++) {
-    Node *check = strict_reads(l, s->term).items[n], *condition = check->args[0];
+  Nodes reads;
+  for (int n = 0; n < (reads = strict_reads(l, s->term)).count; n++) {
+    Node *check = reads.items[n], *condition = check->args[0];
     if (!is_check(check)) continue;
     int dimension = gathered_dimension(ir, check, index);
     if (is_convex(ir, condition, index)) {

@@ -247,8 +247,8 @@ static Node *lower_elementwise(Lowering *l, Node *node) {
   if (within) return within;
   Node *args[3] = {0};
   for (int i = 0; i < node->count; i++) args[i] = lower_value(l, node->args[i]);
-  Node *widened =
-      node->op == OP_CAST && node->type == T_F32 ? recall(l, widened_key(l, args[0])) : NULL;
+  bool widens = args[0] && node->op == OP_CAST && node->type == T_F32;
+  Node *widened = widens ? recall(l, widened_key(l, args[0])) : NULL;
   if (widened) return widened;
   bool at_border =
       node->type == T_I64 && (node->op == OP_MIN || node->op == OP_MAX || node->op == OP_MOD);

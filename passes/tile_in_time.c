@@ -61,7 +61,7 @@ static void choose_shape(Tiler *t) {
     columns->size =
         (t->rank > 1 ? knob(c, "time-columns", site, CPU_COLUMNS, ONE_OF(512, 1024, 2048))
                      : CPU_LINE) /
-        (words > 2 ? 4 : words);
+        (words > 2 ? 4 : larger(words, 1));
   }
   int halo = t->rank > 1 ? knob(c, "time-halo", site, PLANE_HALO, ONE_OF(4, 8, 12, 16)) : LINE_HALO;
   int64_t radius = 1;
@@ -109,6 +109,7 @@ static Node *loop_over(Ir *ir, Node *index, Nodes body) {
 static Node *nest(Ir *ir, Nodes indices, Nodes body) {
   for (int d = indices.count - 1; d >= 0; d--)
     body = one_node(ir, loop_over(ir, indices.items[d], body));
+  if (!body.items) bug("schedule", "a nest of loops is empty");
   return body.items[0];
 }
 
@@ -130,7 +131,7 @@ static Home *home_of(const Values *v, const Node *tensor) {
 // A CPU's level is a ring of rows, with spare columns that a step reads and the core never sees.
 static Nodes place_in(Tiler *t, const Home *home, Nodes subscripts) {
   Ir *ir = t->ir;
-  if (t->is_gpu) return subscripts;
+  if (t->is_gpu || !subscripts.items) return subscripts;
   Node *column = minus(ir, subscripts.items[t->rank - 1], t->axes[t->rank - 1].origin);
   Node *places[] = {t->rank > 1 ? home->level : binary_imm(ir, OP_AND, home->level, 1),
                     binary_imm(ir, OP_AND, subscripts.items[0], home->tensor->args[1]->imm - 1),
@@ -264,6 +265,7 @@ static Nodes run_as_wavefront(Tiler *t, Node *step) {
     FOR_ARGS (write, (*each)->args[0], 0)
       PUSH(&ir->arena, levels,
            home_of(&last, tensor_of(*write))->tensor = new_levels(t, tensor_of(*write)));
+  if (!levels.items) bug("schedule", "a stencil writes nothing");
   Values now = at_level(&last, done);
   for (int n = 0, used = 0; n < t->st.statements.count; n++) {
     Node *each = t->st.statements.items[n];

@@ -127,6 +127,6 @@ bool compile_plan(Plan *plan, const Target *target, Compilation *compilation, Va
   price_variant(plan, first, variant);
   if (schedule) variant->schedule = spell_schedule(plan->driver->arena, *schedule);
 
-  return !first_record(plan) || (plan->tuned.count == 1 && !schedule->count) ||
+  return !first_record(plan) || (schedule && plan->tuned.count == 1 && !schedule->count) ||
          !plan->kernel->sizes.count || add_other_classes(plan, target, compilation, variant);
 }
