@@ -34,6 +34,7 @@ typedef struct {
 static int carried_words(const Stencil *st) {
   int words = 0;
   FOR_EACH (tensor, st->carried) words += (type_bytes((*tensor)->type) + 3) / 4;
+  if (!words) bug("schedule", "a stencil carries nothing");
   return words;
 }
 
@@ -61,7 +62,7 @@ static void choose_shape(Tiler *t) {
     columns->size =
         (t->rank > 1 ? knob(c, "time-columns", site, CPU_COLUMNS, ONE_OF(512, 1024, 2048))
                      : CPU_LINE) /
-        (words > 2 ? 4 : larger(words, 1));
+        (words > 2 ? 4 : words);
   }
   int halo = t->rank > 1 ? knob(c, "time-halo", site, PLANE_HALO, ONE_OF(4, 8, 12, 16)) : LINE_HALO;
   int64_t radius = 1;

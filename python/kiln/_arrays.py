@@ -94,7 +94,7 @@ class PyTorch(Framework):
         if array.requires_grad and self.torch.is_grad_enabled():
             raise TypeError("it requires a gradient, and kernels give none; use detach or no_grad")
         if array.is_neg():
-            raise TypeError("it is a negated view, whose memory has the other sign; use resolve_neg")
+            raise TypeError("it is a negated view of its memory; use resolve_neg")
         if place and array.is_cuda and self.raw_stream(place[0]) != place[1]:
             return super().export(array.detach(), place)
         return self.to_dlpack(array)

@@ -118,7 +118,7 @@ static void run_block(unsigned threads) {
 
 static void perform(const Work *work) {
   if (!work->entry) {
-    memcpy(work->to, work->from, work->bytes);
+    if (work->bytes) memcpy(work->to, work->from, work->bytes);
     return;
   }
   block->work = work;
@@ -306,7 +306,7 @@ CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *
 CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned rows, unsigned planes,
                         unsigned threads, unsigned y, unsigned z, unsigned shared_bytes,
                         CUstream stream, void **params) {
-  assert(function->entry && depth && rows * planes * y * z == 1);
+  assert(depth && rows * planes * y * z == 1);
   assert(threads <= MAX_THREADS && shared_bytes <= SHARED_BYTES);
   Work work = {function->entry, blocks, threads};
   for (int i = 0; i < function->params; i++) memcpy(&work.params[i], params[i], sizeof(uint64_t));
