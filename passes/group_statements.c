@@ -255,10 +255,11 @@ Nodes inline_plain_locals(Ir *ir, const Group *g) {
   FOR_EACH (member, g->members) {
     Node *each = inline_writes(ir, member->each, plain);
     if (all_nodes(&ir->arena, each).count > MAX_NODES) return statements_of(ir, g);
-    Nodes kept = {0};
+    Nodes kept = {0}, written = tensors_written(&ir->arena, each);
     FOR_ARGS (write, each->args[0], 0) {
-      bool is_plain =
-          position_in(g->locals, tensor_of(*write)) >= 0 && !((*write)->uses & USES_LOOP);
+      bool is_plain = position_in(g->locals, tensor_of(*write)) >= 0 &&
+                      !((*write)->uses & USES_LOOP) &&
+                      !overlap(tensors_read(&ir->arena, *write), written);
       PUSH(&ir->arena, *(is_plain ? &plain : &kept), *write);
     }
     if (kept.count) PUSH(&ir->arena, statements, new_each(ir, indices_of(each), kept, each->loc));

@@ -209,6 +209,9 @@ static bool keep_rows(Scheduler *s, Group *g, Nodes statements) {
     Nodes axes = {0};
     FOR_ARGS (index, each, 1) PUSH(&ir->arena, axes, tie_of(m, *index).axis);
     if (each != root && (position_in(axes, NULL) >= 0 || axes.count != g->axes.count)) return false;
+    // Every thread of the row reads the old value, and might do so after the first has stored.
+    if (each != root && overlap(tensors_read(&ir->arena, each), tensors_written(&ir->arena, each)))
+      return false;
     if (each != root) writes = substitute(ir, writes, axes.count, each->args + 1, axes.items);
     Nodes reads = nodes_with_op(&ir->arena, writes, OP_READ);
     Map inlined = {.arena = &ir->arena};
