@@ -9,19 +9,21 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import rings
+from bench import overheads, rings
 from bench.arrays import Arrays, TorchArrays
 from bench.check import run_packed
 from bench.commands import ROOT
-from bench.measure import Session
+from bench.measure import SWEEPS, Session
 from bench.models import MODELS, measure_models
 from bench.pack import pack
+from bench.peers import LIBRARIES, PEERS
+from bench.program import ROUTES, SPEC_FOLDERS
+from bench.publish import publish
 from bench.report import Report
 from bench.timing import measure_roofline
 from bench.tuning import measure_tuning, pack_tuning
-from bench.workloads import ROUTES, WORKLOADS
+from bench.workloads import ALL_WORKLOADS, choose
 
-PEERS = ["eager", "compile", "jax"]
 SANITIZERS = ["memcheck", "racecheck"]
 GPU_DATA_BYTES = 40 * 2**30  # inputs, expected results and every contender's results
 
@@ -40,11 +42,12 @@ def parse_options() -> argparse.Namespace:
     packed = "--packed" in sys.argv
     parser = argparse.ArgumentParser(
         "run" if packed else "./dev bench",
-        description="Checks and times Kiln beside PyTorch and JAX. See docs/benchmarks.md.",
+        description="Checks and times Kiln beside its peers. See docs/benchmarks.md.",
         allow_abbrev=False,
     )
     add = parser.add_argument
-    names = [*(workload.name for workload in WORKLOADS), *MODELS, rings.NAME]
+    names = [*SPEC_FOLDERS, *(workload.name for workload in ALL_WORKLOADS), rings.NAME]
+    names += [] if packed else [overheads.NAME, *MODELS]
     add("names", nargs="*", metavar="WORKLOAD", help=", ".join(names))
     add_list(
         parser, "--targets", ["cpu", "cuda", "vulkan"], "default: cpu, or in a pack the others"
@@ -52,6 +55,7 @@ def parse_options() -> argparse.Namespace:
     add_list(parser, "--peers", PEERS, "default: all")
     add_list(parser, "--routes", ROUTES, "beside auto, for workloads with loops; default: all")
     add("--only-kiln", action="store_const", const=[], dest="peers", help="run no peers")
+    add("--fixed", action="store_true", help="also time Kiln compiled for the exact sizes")
     add("--threads", type=int, metavar="N", help="keep every contender to N cores")
     add("--rounds", type=int, metavar="N", help="turns for each; default: 3, or 1 on a GPU")
     add("--patience", type=float, metavar="SECONDS", help="for a peer to compile; default: 600")
@@ -69,10 +73,14 @@ def parse_options() -> argparse.Namespace:
         add("--device", choices=["cpu", "gpu"], help="where the peers run; default: gpu")
         add_list(parser, "--steps", ["check", *SANITIZERS, "bench"], "default: check,bench")
     else:
+        add_list(parser, "--sweep", SWEEPS, "the sizes to run at; default: usual")
         add("--build", type=Path, default=ROOT / "build", help=argparse.SUPPRESS)
+        add("--publish", type=Path, metavar="FILE", help="write these results into the docs")
         add("--pack", type=Path, metavar="DIR", help="fill DIR for a GPU host, and time nothing")
         add("--gpu", metavar="NAME", help="what the pack's PTX is for, such as sm_90a")
-    parser.set_defaults(packed=packed, pack=None, peers=PEERS, steps=["check", "bench"])
+    parser.set_defaults(
+        packed=packed, pack=None, publish=None, sweep=[], peers=PEERS, steps=["check", "bench"]
+    )
     parser.set_defaults(routes=ROUTES, patience=600, device="gpu" if packed else "cpu")
     options = parser.parse_intermixed_args()
 
@@ -105,8 +113,7 @@ def device_name(arrays: Arrays, device: str) -> str:
 
 
 def benchmark(options: argparse.Namespace) -> bool:
-    usual = [w.name for w in WORKLOADS if w.cpu or options.packed]
-    workloads = [w for w in WORKLOADS if w.name in (options.names or usual)]
+    workloads = choose(options.names or ["twelve"], options.packed)
     arrays = TorchArrays("cuda") if options.device == "gpu" else Arrays()
     threads = len(os.sched_getaffinity(0))
     machine = {
@@ -115,7 +122,9 @@ def benchmark(options: argparse.Namespace) -> bool:
         "threads": threads,
     }
     roofline = measure_roofline(arrays, options.device, threads)
-    report = Report(machine, roofline, options.targets, options.peers)
+    libraries = [b for b in LIBRARIES if any(b.applies(w.spec, options.device) for w in workloads)]
+    peers = [name for library in libraries for name in library.contenders if name in options.peers]
+    report = Report(machine, roofline, options.targets, peers)
     report.print_heading()
     for row in Session(options, arrays).measure(workloads):
         report.add(row)
@@ -152,17 +161,19 @@ def run_workloads(options: argparse.Namespace) -> int:
         passed = pack_tuning(options, runner) if options.pack else measure_tuning(options)
         return 0 if passed else 1
     if options.pack:
-        packed = pack(
-            options.pack, runner, options.targets, options.routes, options.names, options.gpu
-        )
-        return 0 if packed else 1
+        return 0 if pack(options, runner) else 1
     models = [name for name in options.names if name in MODELS]
-    passed = benchmark(options) if not models or models != options.names else True
+    passed = benchmark(options) if not options.names or choose(options.names) else True
+    if overheads.NAME in options.names:
+        overheads.measure(options)
     return 0 if measure_models(models, options) and passed else 1
 
 
 def main() -> int:
     options = parse_options()
+    if options.publish:
+        publish(options.publish, ROOT / "docs/benchmarks.md")
+        return 0
     restrict_cores(options.threads or 0)
     choose_folders(options)
     has_ring, has_others = rings.take_name(options)

@@ -12,7 +12,14 @@ import numpy as np
 Array = Any  # of NumPy, PyTorch or JAX
 Values = dict[str, Any]  # a kernel's arguments or results by name: arrays and Python numbers
 
-DTYPES = {"f16": "float16", "f32": "float32", "f64": "float64", "i32": "int32"}
+DTYPES = {
+    "f16": "float16",
+    "f32": "float32",
+    "f64": "float64",
+    "i8": "int8",
+    "u8": "uint8",
+    "i32": "int32",
+}
 
 
 def is_scalar(value: object) -> bool:
@@ -33,6 +40,14 @@ class Arrays:
     def uniform(self, *shape: int) -> Array:
         return self.generator.random(shape, dtype=np.float32)
 
+    def integers(self, element: str, low: int, high: int, *shape: int) -> Array:
+        """From `low` up to `high` - 1."""
+        return self.cast(self.xp.floor((high - low) * self.uniform(*shape)) + low, element)
+
+    def widen(self, array: Array) -> Array:
+        xp = self.xp
+        return xp.asarray(array, dtype=xp.float64 if "float" in str(array.dtype) else xp.int64)
+
     def round_to_bf16(self, array: Array) -> Array:
         bits = self.cast(array, "f32").view(np.uint32)
         return ((bits + 0x8000) & 0xFFFF0000).view(np.float32)
@@ -47,7 +62,7 @@ class Arrays:
         return np.load(path)
 
     def save(self, path: Path, array: Array) -> None:
-        np.save(path, array)
+        np.save(path, np.asarray(array, order="C"))
 
     def wait(self) -> None:
         """Returns when all operations so far are complete."""
@@ -81,7 +96,7 @@ class TorchArrays(Arrays):
         return self.xp.from_numpy(np.load(path, mmap_mode="c")).to(self.device)
 
     def save(self, path: Path, array: Array) -> None:
-        np.save(path, array.cpu().numpy())
+        np.save(path, array.contiguous().cpu().numpy())
 
     def wait(self) -> None:
         if self.device == "cuda":

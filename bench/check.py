@@ -20,8 +20,8 @@ import numpy as np
 from bench.arrays import Arrays
 from bench.commands import CommandFailure, Words, call, compile_shared, define_options
 from bench.compare import Failure, compare_folder
+from bench.program import ROUTES
 from bench.suite import Check, list_checks
-from bench.workloads import ROUTES
 
 PACKED_CHECKS = Path("checks/list.json")
 SANITIZER_STATUS = 99
@@ -105,7 +105,7 @@ def run_packed(
 ) -> bool:
     """Runs a pack's checks, from its folder. With no names, runs them all."""
     checks = [Check(**fields) for fields in json.loads(PACKED_CHECKS.read_text())]
-    checks = [check for check in checks if not names or check.group in names]
+    checks = [check for check in checks if not names or check.is_named(names)]
     libraries, jobs = PACKED_CHECKS.parent, len(os.sched_getaffinity(0))
     verdicts = [Runner(target, libraries).run(checks, jobs) for target in targets]
     for route in routes:
@@ -123,7 +123,9 @@ def run_packed(
 
 def main() -> int:
     parser = argparse.ArgumentParser(description="Checks specs and cases; `kiln` must be on PATH.")
-    parser.add_argument("names", nargs="+", help="specs or cases by name, or all 'specs', 'cases'")
+    parser.add_argument(
+        "names", nargs="+", help="specs or cases by name, or all 'specs', 'further', 'cases'"
+    )
     parser.add_argument("--target", choices=["ref", "cpu", "vulkan", "cuda"], required=True)
     parser.add_argument("--work", type=Path, required=True, help="a folder for data and libraries")
     parser.add_argument("--route", choices=[*ROUTES, "auto"], default="auto")

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from bench.arrays import Arrays, Values, is_scalar
 from bench.compare import Failure
-from bench.workloads import Sizes
+from bench.program import ROOT as ROOT
+from bench.program import Sizes
 
-ROOT = Path(__file__).resolve().parent.parent
 TIMEOUT_S = 300  # only to end a hang
 
 Words = Sequence[str | Path]
@@ -36,10 +36,6 @@ def call(
     if done.returncode:
         raise CommandFailure(words, done.returncode, done.stderr, done.stdout)
     return done.stdout
-
-
-def spec_path(spec: str) -> Path:
-    return ROOT / "examples/specs" / f"{spec}.kiln"
 
 
 def define_options(defines: Sizes) -> list[str]:

@@ -1,5 +1,6 @@
 """Starts the programs that are compared, and gives each way of running a workload one interface."""
 
+import contextlib
 import json
 import os
 import select
@@ -7,6 +8,7 @@ import shutil
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -19,8 +21,6 @@ from bench.arrays import Arrays, Values
 from bench.commands import ROOT, TIMEOUT_S, Words, argument_words, call
 from bench.compare import Failure
 
-LIBRARIES = {"torch": {"eager", "compile"}, "jax": {"jax"}}
-
 # Memory that malloc hands back costs page faults on every call, which would swamp the peers' times.
 KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**36)}
 
@@ -30,7 +30,7 @@ class Entry:
     """One contender in one idiom."""
 
     contender: str  # a peer, or one of Kiln's targets
-    idiom: str = ""  # for Kiln, the route asked for, or nothing for `auto`
+    idiom: str = ""  # for Kiln, its build's label
     compile_s: float | None = None
     peak_bytes: int | None = None
     adapter: Any = None  # as `kiln-run` describes it
@@ -72,32 +72,46 @@ def time_kiln(command: Words) -> float:
 
 
 class PeerProcess:
-    """The other end of bench/peer_process.py."""
+    """The other end of bench/peers/__main__.py. It holds one workload at a time."""
 
-    def __init__(self, job: dict[str, Any], caches: Path) -> None:
-        self.contenders, self.out = job["contenders"], Path(job["out"])
+    def __init__(self, library: str, device: str, caches: Path) -> None:
+        self.library = library
         self.version: str | None = None
-        shutil.rmtree(self.out, ignore_errors=True)
-        self.out.mkdir(parents=True)
         settings = {
             "PYTHONPATH": os.environ.get("PYTHONPATH", str(ROOT)),
             "TORCHINDUCTOR_CACHE_DIR": str(caches / "torch"),
             "TORCHINDUCTOR_COMPILE_THREADS": "1",  # leaves no pool of compilers running
             "JAX_COMPILATION_CACHE_DIR": str(caches / "jax"),
-            "JAX_PLATFORMS": "cuda" if job["device"] == "gpu" else "cpu",
+            "JAX_PLATFORMS": "cuda" if device == "gpu" else "cpu",
             "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
         }
-        self.log = self.out / "log"
-        with self.log.open("w") as log:
+        caches.mkdir(parents=True, exist_ok=True)
+        descriptor, name = tempfile.mkstemp(".log", f"{library}-", caches)
+        self.log = Path(name)
+        with open(descriptor, "w") as log:
             self.process = subprocess.Popen(
-                [sys.executable, "-m", "bench.peer_process", json.dumps(job, default=str)],
+                [sys.executable, "-m", "bench.peers", library],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
                 text=True,
                 env=os.environ | KEEP_MEMORY | settings,
             )
-        self.deadline = time.monotonic() + job["patience_s"]
+
+    @property
+    def is_running(self) -> bool:
+        return self.process.poll() is None
+
+    def ask(self, request: object) -> None:
+        """If the process has ended, the wait for its answer says so."""
+        with contextlib.suppress(BrokenPipeError):
+            print(json.dumps(request, default=str), file=self.process.stdin, flush=True)
+
+    def submit(self, job: dict[str, Any], patience_s: float) -> None:
+        self.contenders, self.out = job["contenders"], Path(job["out"])
+        shutil.rmtree(self.out, ignore_errors=True)
+        self.deadline = time.monotonic() + patience_s
+        self.ask(job)
 
     def answer(self, deadline: float) -> Any:
         pipe = self.process.stdout
@@ -105,7 +119,8 @@ class PeerProcess:
         ready = select.select([pipe], [], [], max(0, deadline - time.monotonic()))[0]
         line = pipe.readline() if ready else ""
         if not line:
-            self.stop()
+            self.process.kill()
+            self.process.wait()
             ending = "ended" if ready else "took too long"
             raise Failure(f"its process {ending}: {self.log.read_text()[-500:]}")
         return json.loads(line)
@@ -114,6 +129,8 @@ class PeerProcess:
         """Waits until every idiom is compiled and has run once."""
         try:
             answer = self.answer(self.deadline)
+            if "error" in answer:
+                raise Failure(answer["error"])
         except Failure as failure:
             return [Entry(contender, error=str(failure)) for contender in self.contenders]
         self.version = answer["version"]
@@ -125,11 +142,10 @@ class PeerProcess:
         return entries
 
     def measure(self, number: int) -> float:
-        if self.process.poll() is not None:
-            raise Failure("its process has ended")
-        print(number, file=self.process.stdin, flush=True)
+        self.ask(number)
         return self.answer(time.monotonic() + TIMEOUT_S)
 
     def stop(self) -> None:
         self.process.kill()
         self.process.wait()
+        self.log.unlink(missing_ok=True)

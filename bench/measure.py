@@ -4,24 +4,16 @@ import argparse
 import hashlib
 import json
 import shutil
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
 
 from bench.arrays import Arrays, Values
-from bench.commands import (
-    ROOT,
-    Words,
-    compile_shared,
-    define_options,
-    save_values,
-    spec_path,
-)
+from bench.builds import Build, builds_of
+from bench.commands import ROOT, save_values
 from bench.compare import Failure, compare_folder, tolerance_of
 from bench.contenders import (
-    LIBRARIES,
     Entry,
     PeerProcess,
     kiln_command,
@@ -29,17 +21,12 @@ from bench.contenders import (
     run_on_host,
     time_kiln,
 )
+from bench.peers import LIBRARIES
+from bench.program import Sizes, Workload, parse_sizes, types_of
 from bench.timing import settle
-from bench.workloads import (
-    Sizes,
-    Workload,
-    make_expected,
-    make_inputs,
-    parse_sizes,
-    types_of,
-)
 
 PACKED_WORKLOADS = Path("workloads")
+SWEEPS = ["usual", "tiny", "prime", "tenfold"]
 GPU_ROWS_TOGETHER = 8  # their peers then fit in 80 GB
 
 
@@ -47,47 +34,41 @@ GPU_ROWS_TOGETHER = 8  # their peers then fit in 80 GB
 class Row:
     workload: Workload
     sizes: Sizes
+    sweep: str = ""  # which gave the sizes, unless they are the usual ones
     inputs: Values = field(default_factory=dict)  # with paths in place of arrays
     expected: Values = field(default_factory=dict)
     peers: list[PeerProcess] = field(default_factory=list)
     entries: list[Entry] = field(default_factory=list)
 
+    @property
+    def folder_name(self) -> str:
+        return f"{self.workload.name}-{self.sweep}" if self.sweep else self.workload.name
 
-def routes_of(workload: Workload, asked: list[str]) -> list[str]:
-    """The empty name stands for `auto`, and comes first."""
-    return ["", *asked] if workload.loops else [""]
 
-
-def compile_workload(
-    workload: Workload, sizes: Sizes, target: str, route: str, folder: Path, options: Words
-) -> None:
-    """Writes TARGET/ROUTE/NAME.so, with the sizes left open, and how long that took beside it."""
-    library = folder / target / route / f"{workload.name}.so"
-    words = [
-        "--target",
-        target,
-        "--route",
-        route or "auto",
-        *define_options(types_of(sizes)),
-        *options,
-    ]
-    start = time.perf_counter()
-    compile_shared(spec_path(workload.spec), library, words)
-    library.with_suffix(".seconds").write_text(str(time.perf_counter() - start))
+def rows_of(workload: Workload, options: argparse.Namespace) -> Iterator[Row]:
+    """At its usual sizes, or else at those of each sweep that has some for it."""
+    if not options.sweep:
+        yield Row(workload, workload.usual_sizes(options.packed, options.tiny))
+    for sweep in options.sweep:
+        if sweep in ("usual", "tiny"):
+            sizes = workload.usual_sizes(options.packed, sweep == "tiny")
+            yield Row(workload, sizes, "" if sweep == "usual" else sweep)
+        elif text := getattr(workload, sweep):
+            yield Row(workload, parse_sizes(text), sweep)
 
 
 def provide_data(arrays: Arrays, row: Row, work: Path) -> None:
     """Makes the inputs and expected results, unless an earlier run left the same ones."""
-    recipe = b"".join(
-        (ROOT / f"bench/{n}.py").read_bytes() for n in ("arrays", "inputs", "oracles")
-    )
+    modules = ["arrays", "twelve/inputs", "twelve/oracles"]
+    modules += [f"{row.workload.family}/{name}" for name in ("inputs", "oracles")]
+    recipe = b"".join((ROOT / f"bench/{module}.py").read_bytes() for module in modules)
     key = hashlib.sha256(recipe + repr((row.sizes, type(arrays))).encode()).hexdigest()
-    folder = work / "data" / row.workload.name
+    folder = work / "data" / row.folder_name
     index = folder / f"{key}.json"
     if not index.exists():
         shutil.rmtree(folder, ignore_errors=True)
-        inputs = make_inputs(arrays, row.workload.spec, row.sizes)
-        expected = make_expected(arrays, row.workload.spec, inputs)
+        inputs = row.workload.make_inputs(arrays, row.sizes)
+        expected = row.workload.make_expected(arrays, inputs)
         saved = [
             save_values(arrays, folder / "inputs", inputs),
             save_values(arrays, folder / "expected", expected),
@@ -101,21 +82,36 @@ class Session:
         self.options, self.arrays = options, arrays
         self.work: Path = options.work
         self.libraries = PACKED_WORKLOADS if options.packed else self.work / "libraries"
+        self.idle: dict[str, PeerProcess] = {}
         self.context_bytes = cache(self.measure_context)
 
+    def process_for(self, library: str) -> PeerProcess:
+        """Importing a library takes longer than most workloads, so a process serves many."""
+        idle = self.idle.pop(library, None)
+        return idle or PeerProcess(library, self.options.device, self.options.caches)
+
+    def release(self, peer: PeerProcess) -> None:
+        """On a GPU it must end, to free its memory."""
+        if peer.is_running and self.options.device == "cpu":
+            self.idle[peer.library] = peer
+        else:
+            peer.stop()
+
     def start_peers(self, row: Row) -> None:
-        for library, offered in LIBRARIES.items():
-            if contenders := sorted(offered & set(self.options.peers)):
+        for library in LIBRARIES:
+            contenders = [name for name in library.contenders if name in self.options.peers]
+            if contenders and library.applies(row.workload.spec, self.options.device):
                 job = {
-                    "library": library,
                     "contenders": contenders,
                     "device": self.options.device,
+                    "family": row.workload.family,
                     "spec": row.workload.spec,
                     "inputs": row.inputs,
-                    "out": self.work / "results" / row.workload.name / library,
-                    "patience_s": self.options.patience,
+                    "out": self.work / "results" / row.folder_name / library.name,
+                    "cache": self.options.caches / library.name,
                 }
-                row.peers.append(PeerProcess(job, self.options.caches))
+                row.peers.append(self.process_for(library.name))
+                row.peers[-1].submit(job, self.options.patience)
 
     def measure_context(self, target: str) -> int:
         """The device memory that the driver takes for any process, as seen with a tiny launch."""
@@ -123,35 +119,33 @@ class Session:
         command = kiln_command(self.libraries / target / "softmax.so", target, inputs)
         return run_on_device(self.arrays, command)[1]
 
-    def run_kiln(self, row: Row, target: str, route: str) -> Entry:
+    def run_kiln(self, row: Row, target: str, build: Build) -> Entry:
         """Runs it once, for its results and its peak memory."""
-        entry = Entry(
-            target, route, results=self.work / "results" / row.workload.name / f"{target}-{route}"
-        )
+        results = self.work / "results" / row.folder_name / f"{target}-{build.label}"
+        entry = Entry(target, build.label, results=results)
         shutil.rmtree(entry.results, ignore_errors=True)
         entry.results.mkdir(parents=True)
-        library = self.libraries / target / route / f"{row.workload.name}.so"
-        command = kiln_command(library, target, row.inputs)
+        command = kiln_command(build.library(self.libraries, target), target, row.inputs)
         entry.measure = partial(time_kiln, command)
         try:
             if not self.options.packed:
                 host = ["--cpu", "host"] if target == "cpu" else []
-                compile_workload(row.workload, row.sizes, target, route, self.libraries, host)
+                build.compile(self.libraries, target, host)
             first_run = [*command, "--repeat", "1", "--out", entry.results]
-            if self.options.device == "gpu" and not route:
+            if self.options.device == "gpu" and not build.label:
                 report, peak = run_on_device(self.arrays, first_run)
                 peak = max(0, peak - self.context_bytes(target))
             else:
                 report, peak = run_on_host(first_run)
             entry.adapter, entry.route, entry.peak_bytes = report["adapter"], report["route"], peak
-            entry.compile_s = float(library.with_suffix(".seconds").read_text())
+            entry.compile_s = build.compile_seconds(self.libraries, target)
         except Failure as failure:
             entry.error = str(failure)
         return entry
 
     def check(self, row: Row) -> None:
         expected = {name: self.arrays.load(path) for name, path in row.expected.items()}
-        tolerance = tolerance_of(spec_path(row.workload.spec), types_of(row.sizes))
+        tolerance = tolerance_of(row.workload.source, types_of(row.sizes))
         for entry in row.entries:
             if not entry.error:
                 try:
@@ -180,10 +174,11 @@ class Session:
             for row in rows:
                 row.entries += [entry for peer in row.peers for entry in peer.entries()]
             for row in rows:
+                builds = builds_of(row.workload, row.sizes, self.options.routes, self.options.fixed)
                 row.entries[:0] = [
-                    self.run_kiln(row, target, route)
+                    self.run_kiln(row, target, build)
                     for target in self.options.targets
-                    for route in routes_of(row.workload, self.options.routes)
+                    for build in builds
                 ]
                 self.check(row)
                 self.arrays.trim()
@@ -191,16 +186,14 @@ class Session:
                 yield row
         finally:
             for peer in (peer for row in rows for peer in row.peers):
-                peer.stop()
-
-    def make_row(self, workload: Workload) -> Row:
-        sizes = parse_sizes(workload.gpu if self.options.packed else workload.cpu or workload.gpu)
-        if self.options.tiny:
-            sizes = parse_sizes(workload.tiny) | types_of(sizes)
-        return Row(workload, sizes)
+                self.release(peer)
 
     def measure(self, workloads: list[Workload]) -> Iterator[Row]:
-        rows = [self.make_row(workload) for workload in workloads]
+        rows = [row for workload in workloads for row in rows_of(workload, self.options)]
         together = GPU_ROWS_TOGETHER if self.options.device == "gpu" else 1
-        for first in range(0, len(rows), together):
-            yield from self.measure_together(rows[first : first + together])
+        try:
+            for first in range(0, len(rows), together):
+                yield from self.measure_together(rows[first : first + together])
+        finally:
+            for peer in self.idle.values():
+                peer.stop()

@@ -7,19 +7,23 @@ checks/     the specs and cases compiled for each target, their inputs and expec
 workloads/  the benchmark's specs, compiled for each target
 """
 
+import argparse
 import contextlib
 import json
 import re
 import shutil
 from dataclasses import asdict
+from itertools import product
 from pathlib import Path
 
+from bench.builds import builds_of
 from bench.check import PACKED_CHECKS, compile_checks
 from bench.commands import ROOT, Words, call
 from bench.compare import Failure
-from bench.measure import PACKED_WORKLOADS, compile_workload, routes_of
-from bench.suite import case_checks, list_checks
-from bench.workloads import WORKLOADS, parse_sizes
+from bench.measure import PACKED_WORKLOADS
+from bench.program import SPEC_FOLDERS, parse_sizes
+from bench.suite import case_checks, is_file, list_checks
+from bench.workloads import ALL_WORKLOADS, choose
 
 MARK = ".kiln-pack"
 GLIBC = re.compile(r"lib(c|m|dl|rt|pthread)\.so")
@@ -42,37 +46,45 @@ def copy_programs(runner: Path) -> None:
     for name, path in needed + loader:
         if not GLIBC.match(name):
             shutil.copy(path, Path("lib", name))
-    for folder in ("bench", "examples/specs"):
+    for folder in ("bench", *SPEC_FOLDERS.values()):
         shutil.copytree(ROOT / folder, folder, ignore=shutil.ignore_patterns("__pycache__"))
     Path("run").write_text(RUN_SCRIPT)
     Path("run").chmod(0o755)
 
 
-def compile_all(
-    targets: list[str], routes: list[str], names: list[str], gpu: str | None
-) -> list[str]:
+def compile_options(options: argparse.Namespace, target: str) -> Words:
+    return ["--gpu", options.gpu] if options.gpu and target == "cuda" else []
+
+
+def pack_checks(options: argparse.Namespace) -> list[str]:
     """Returns the failures."""
-    checks = list_checks(names or ["cases", "specs"], PACKED_CHECKS.parent / "data")
+    names, folder = options.names, PACKED_CHECKS.parent
+    checks = list_checks(names or ["cases", *SPEC_FOLDERS], folder / "data")
     for source in [] if names else sorted(ROOT.glob("test/**/*.kiln")):
         if source.name != "cases.kiln" and "\n# given:" in source.read_text():
-            checks += case_checks(source, PACKED_CHECKS.parent / "data" / source.stem)
+            checks += case_checks(source, folder / "data" / source.stem)
     PACKED_CHECKS.write_text(json.dumps([asdict(check) for check in checks], default=str))
-    looping = {workload.spec for workload in WORKLOADS if workload.loops}
-    routed = [check for check in checks if names or check.group in looping]
+    looping = {workload.spec for workload in ALL_WORKLOADS if workload.loops}
+    routed = [check for check in checks if check.group in {*names, *looping} or is_file(names)]
     failures = []
-    for target in targets:
-        options: Words = ["--gpu", gpu] if gpu and target == "cuda" else []
-        failures += compile_checks(checks, PACKED_CHECKS.parent, target, options)
-        for route in routes:
-            folder = PACKED_CHECKS.parent / route
-            failures += compile_checks(routed, folder, target, [*options, "--route", route])
-        for workload in WORKLOADS:
-            for route in routes_of(workload, routes):
-                try:
-                    sizes = parse_sizes(workload.gpu)
-                    compile_workload(workload, sizes, target, route, PACKED_WORKLOADS, options)
-                except Failure as failure:
-                    failures.append(f"{target} {workload.name} {route}: {failure}")
+    for target in options.targets:
+        words = compile_options(options, target)
+        failures += compile_checks(checks, folder, target, words)
+        for route in options.routes:
+            failures += compile_checks(routed, folder / route, target, [*words, "--route", route])
+    return failures
+
+
+def pack_workloads(options: argparse.Namespace) -> list[str]:
+    """Returns the failures. A run needs softmax, to see how much memory the driver takes."""
+    failures = []
+    for workload in choose([*(options.names or SPEC_FOLDERS), "softmax"], on_gpu=True):
+        builds = builds_of(workload, parse_sizes(workload.gpu), options.routes, options.fixed)
+        for build, target in product(builds, options.targets):
+            try:
+                build.compile(PACKED_WORKLOADS, target, compile_options(options, target))
+            except Failure as failure:
+                failures.append(f"{target} {workload.name} {build.label}: {failure}")
     return failures
 
 
@@ -87,18 +99,12 @@ def start_pack(folder: Path, runner: Path) -> None:
         copy_programs(runner)
 
 
-def pack(
-    folder: Path,
-    runner: Path,
-    targets: list[str],
-    routes: list[str],
-    names: list[str],
-    gpu: str | None,
-) -> bool:
-    """With names, packs only those checks. What does not compile is reported and left out."""
+def pack(options: argparse.Namespace, runner: Path) -> bool:
+    """With names, packs only those. What does not compile is reported and left out."""
+    folder = options.pack
     start_pack(folder, runner)
     with contextlib.chdir(folder):
-        failures = compile_all(targets, routes, names, gpu)
+        failures = pack_checks(options) + pack_workloads(options)
     for failure in failures:
         print(f"FAIL {failure}")
     size = sum(path.stat().st_size for path in folder.rglob("*"))

@@ -1,27 +1,22 @@
-"""Turns measurements into a table and into JSON."""
+"""Prints results as they arrive, then the comparisons among them, and writes them as JSON."""
 
 import json
-import statistics
+import math
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
-from bench.contenders import Entry
+from bench.builds import FIXED
 from bench.measure import Row
+from bench.program import ROUTES
+from bench.results import MIB, Record, best_seconds, builds_in, ratio, row_record, summaries
 from bench.timing import Roofline
-from bench.workloads import ROUTES
 
 SCHEMA_VERSION = 1
-MIB = 2**20
-MEMORY_SLACK = {"cpu": 16 * MIB, "gpu": 64 * MIB}  # allowed to fused workloads, beyond 10%
-
-Record = dict[str, Any]
-
-
-def best_seconds(entries: list[Entry], contenders: list[str]) -> float | None:
-    return min(
-        (e.seconds for e in entries if e.seconds and e.contender in contenders), default=None
-    )
+SUMMARY_TITLES = {
+    "summary_over_frameworks": "the twelve, over PyTorch and JAX",
+    "summary": "the twelve, over all peers",
+    "summary_of_further": "the further programs",
+}
 
 
 def show(value: float | None, style: str) -> str:
@@ -29,14 +24,71 @@ def show(value: float | None, style: str) -> str:
 
 
 def milliseconds(seconds: float | None) -> str:
-    return show(seconds and 1e3 * seconds, ".3f")
+    """With three significant digits."""
+    if seconds is None:
+        return "-"
+    return f"{1e3 * seconds:.{max(0, 2 - math.floor(math.log10(1e3 * seconds)))}f}"
 
 
-def route_cells(record: Record | None) -> list[str]:
-    if not record:
-        return ["-", "-"]
-    time = "FAILED" if record["error"] else milliseconds(record["seconds"])
-    return [time, show(record["speed_up"], ".2f")]
+def time_cell(record: Record) -> str:
+    return "FAILED" if record["error"] else milliseconds(record["seconds"])
+
+
+def name_of(row: Record) -> str:
+    return f"{row['workload']} {row['sweep']}".strip()
+
+
+def print_line(name: str, target: str, cells: list[str]) -> None:
+    print(f"{name:<22}{target:<7}" + "".join(f" {cell:>11}" for cell in cells), flush=True)
+
+
+def write_json(path: Path, fields: Record) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_suffix(".partial")
+    partial.write_text(json.dumps({"schema_version": SCHEMA_VERSION} | fields, indent=1) + "\n")
+    partial.replace(path)
+
+
+def route_cells(row: Record, builds: dict[str, Record]) -> list[str]:
+    if builds.keys().isdisjoint(ROUTES):
+        return []
+    cells = []
+    for record in map(builds.get, ROUTES):
+        cells += [time_cell(record), show(record["speed_up"], ".2f")] if record else ["-", "-"]
+    return [*cells, builds[""]["route"] or "-"]
+
+
+def other_spelling(builds: dict[str, Record]) -> Record | None:
+    return next((builds[label] for label in builds if label not in ("", FIXED, *ROUTES)), None)
+
+
+def spelling_cells(row: Record, builds: dict[str, Record]) -> list[str]:
+    other = other_spelling(builds)
+    if not other:
+        return []
+    slowdown = ratio(other["seconds"], builds[""]["seconds"])
+    return [time_cell(builds[""]), time_cell(other), show(slowdown, ".2f"), other["idiom"]]
+
+
+def fixed_cells(row: Record, builds: dict[str, Record]) -> list[str]:
+    if FIXED not in builds:
+        return []
+    slowdown = ratio(builds[""]["seconds"], builds[FIXED]["seconds"])
+    return [time_cell(builds[""]), time_cell(builds[FIXED]), show(slowdown, ".2f")]
+
+
+def bandwidth_cells(row: Record, builds: dict[str, Record]) -> list[str]:
+    share = builds[""]["roofline_share"]
+    return [f"{share:.0%}"] if share and row["memory_bound"] and row["in_mean"] else []
+
+
+# A title, the other headings, and what gives a row's cells, or none if the row has no place there.
+COMPARISONS = [
+    ("routes, in ms", [*(c for r in ROUTES for c in (r, "speed-up")), "auto takes"], route_cells),
+    ("spellings, in ms", ["first", "other", "other/first", "spelling"], spelling_cells),
+    ("sizes, in ms", ["open", "fixed", "open/fixed"], fixed_cells),
+    ("bound by memory", ["of a copy"], bandwidth_cells),
+]
 
 
 class Report:
@@ -45,138 +97,78 @@ class Report:
         self.rows: list[Record] = []
         self.versions: set[str] = set()
 
-    def print_line(self, name: str, target: str, cells: list[str]) -> None:
-        print(f"{name:<14}{target:<7}" + "".join(f"{cell:>11}" for cell in cells), flush=True)
-
     def print_heading(self) -> None:
         peaks = (
             f"{rate / 1e9:.0f} GFLOP/s in {t}" for t, rate in self.roofline.flops_per_s.items()
         )
         print(f"{self.machine['name']}, {self.machine['threads']} threads")
         print(f"roofline: {self.roofline.bytes_per_s / 1e9:.1f} GB/s, {', '.join(peaks)}\n")
-        times = [f"{name} ms" for name in ["kiln", *self.peers]]
         rest = ["speed-up", "roofline", "compile s", "peak MiB", "over data"]
-        self.print_line("workload", "target", times + rest)
+        print_line("workload, in ms", "target", ["kiln", *self.peers, *rest])
 
     def add(self, row: Row) -> None:
-        cost = row.workload.cost(**row.sizes)
-        floor = self.roofline.floor_seconds(cost, row.sizes.get("T", "f32"))
-        best_peer = best_seconds(row.entries, self.peers)
-        allowed = 1.1 * cost.held + MEMORY_SLACK[self.machine["device"]]
         self.versions |= {peer.version for peer in row.peers if peer.version}
-        records = []
-        for entry in row.entries:
-            fields = ("contender", "idiom", "seconds", "rounds_s", "compile_s", "error")
-            record = {name: getattr(entry, name) for name in fields}
-            records.append(record)
-            if entry.contender in self.targets and entry.idiom:
-                record["speed_up"] = (
-                    best_peer / entry.seconds if best_peer and entry.seconds else None
-                )
-            elif entry.contender in self.targets:
-                ours, peak = entry.seconds, entry.peak_bytes
-                record |= {
-                    "speed_up": best_peer / ours if best_peer and ours else None,
-                    "roofline_share": floor / ours if ours else None,
-                    "adapter": entry.adapter,
-                    "route": entry.route,
-                    "peak_bytes": peak,
-                    "too_much_memory": row.workload.fused and (peak or 0) > allowed,
-                }
-                self.print_row(row, record, cost.held)
-        self.rows.append(
-            {
-                "workload": row.workload.name,
-                "in_mean": row.workload.in_mean,
-                "sizes": row.sizes,
-                "data_bytes": cost.held,
-                "flops": cost.flops,
-                "floor_s": floor,
-                "contenders": records,
-            }
-        )
+        self.rows.append(row_record(row, self.roofline, self.machine["device"]))
+        for target in self.targets:
+            self.print_row(self.rows[-1], target)
 
-    def print_row(self, row: Row, record: Record, data_bytes: int) -> None:
+    def print_row(self, row: Record, target: str) -> None:
+        record = builds_in(row, target)[""]
         peak = record["peak_bytes"]
         cells = [
-            "FAILED" if record["error"] else milliseconds(record["seconds"]),
-            *(milliseconds(best_seconds(row.entries, [peer])) for peer in self.peers),
+            time_cell(record),
+            *(milliseconds(best_seconds(row, [peer])) for peer in self.peers),
             show(record["speed_up"], ".2f"),
             show(record["roofline_share"], ".0%"),
             show(record["compile_s"], ".2f"),
             show(peak and peak / MIB, ".0f"),
-            ("!" if record["too_much_memory"] else "") + show(peak and peak / data_bytes, ".2f"),
+            "!" * record["too_much_memory"] + show(ratio(peak, row["data_bytes"]), ".2f"),
         ]
-        self.print_line(row.workload.name, record["contender"], cells)
+        print_line(name_of(row), target, cells)
+
+    def print_comparisons(self) -> None:
+        for title, headings, cells_of in COMPARISONS:
+            lines = [
+                (name_of(row), target, cells)
+                for row in self.rows
+                for target in self.targets
+                if (cells := cells_of(row, builds_in(row, target)))
+            ]
+            if lines:
+                print()
+                for line in [(title, "target", headings), *lines]:
+                    print_line(*line)
 
     def records(self) -> list[tuple[Record, Record]]:
         return [(row, record) for row in self.rows for record in row["contenders"]]
 
-    def summary(self, target: str) -> Record | None:
-        """There is none if any row in the mean lacks a speed-up."""
-        speed_ups = {
-            row["workload"]: record["speed_up"]
-            for row, record in self.records()
-            if row["in_mean"] and record["contender"] == target and not record["idiom"]
-        }
-        if not speed_ups or None in speed_ups.values():
-            return None
-        worst = min(speed_ups, key=speed_ups.__getitem__)
-        return {
-            "workloads": len(speed_ups),
-            "geometric_mean": statistics.geometric_mean(speed_ups.values()),
-            "worst": worst,
-            "worst_speed_up": speed_ups[worst],
-        }
-
-    def print_routes(self) -> None:
-        """The routes side by side: each one's time, and its speed-up over the best peer."""
-        lines = []
-        for row in self.rows:
-            for target in self.targets:
-                ours = {r["idiom"]: r for r in row["contenders"] if r["contender"] == target}
-                if len(ours) > 1:
-                    cells = [cell for route in ROUTES for cell in route_cells(ours.get(route))]
-                    lines.append(
-                        (row["workload"], target, [*cells, " " + (ours[""]["route"] or "-")])
-                    )
-        if lines:
-            print()
-            heading = [cell for route in ROUTES for cell in (f" {route}", "speed-up")]
-            self.print_line("routes, in ms", "target", [*heading, "auto takes"])
-        for line in lines:
-            self.print_line(*line)
-
     def print_ending(self) -> None:
-        self.print_routes()
+        self.print_comparisons()
         print()
         for row, record in self.records():
-            who = f"{row['workload']}, {record['contender']} {record['idiom']}".strip()
+            who = f"{name_of(row)}, {record['contender']} {record['idiom']}".strip()
             if record["error"]:
                 print(f"{who}: not timed: {record['error']}")
             if record.get("too_much_memory"):
                 print(f"{who}: used more memory than a fused workload should")
+        by_name = summaries(self.rows, self.targets)
         for target in self.targets:
-            if summary := self.summary(target):
-                print(
-                    f"{target}: geometric mean speed-up {summary['geometric_mean']:.2f} over "
-                    f"{summary['workloads']} workloads, worst {summary['worst_speed_up']:.2f} "
-                    f"({summary['worst']})"
-                )
+            for name, title in SUMMARY_TITLES.items():
+                if summary := by_name[name][target]:
+                    print(
+                        f"{target}, {title}: geometric mean speed-up "
+                        f"{summary['geometric_mean']:.2f} over {summary['workloads']} workloads, "
+                        f"worst {summary['worst_speed_up']:.2f} ({summary['worst']})"
+                    )
 
     def kiln_passed(self) -> bool:
         return not any(r["error"] for _, r in self.records() if r["contender"] in self.targets)
 
     def write_json(self, path: Path) -> None:
-        document = {
-            "schema_version": SCHEMA_VERSION,
+        fields = {
             "machine": self.machine,
             "peers": sorted(self.versions),
             "roofline": asdict(self.roofline),
             "rows": self.rows,
-            "summary": {target: self.summary(target) for target in self.targets},
         }
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_suffix(".partial")
-        partial.write_text(json.dumps(document, indent=1) + "\n")
-        partial.replace(path)
+        write_json(path, fields | summaries(self.rows, self.targets))

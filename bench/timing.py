@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from bench.arrays import Arrays, Values
-from bench.workloads import Cost
+from bench.program import Cost
 
 SAMPLE_S = 0.3
 LEAST_SAMPLES = 5
@@ -56,9 +56,12 @@ class Roofline:
     bytes_per_s: float
     flops_per_s: dict[str, float]  # by element type
 
+    def copy_seconds(self, cost: Cost) -> float:
+        return (cost.moved or cost.held) / self.bytes_per_s
+
     def floor_seconds(self, cost: Cost, element: str) -> float:
         peak = self.flops_per_s.get(element, self.flops_per_s["f32"])
-        return max((cost.moved or cost.held) / self.bytes_per_s, cost.flops / peak)
+        return max(self.copy_seconds(cost), cost.flops / peak)
 
 
 def measure_bandwidth(arrays: Arrays, count: int, threads: int) -> float:

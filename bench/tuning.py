@@ -25,12 +25,12 @@ from bench.commands import (
     compile_shared,
     define_options,
     save_values,
-    spec_path,
 )
 from bench.compare import Failure
 from bench.contenders import kiln_command, time_kiln
 from bench.pack import start_pack
-from bench.workloads import WORKLOADS, Sizes, Workload, make_inputs, parse_sizes, types_of
+from bench.program import Sizes, Workload, types_of
+from bench.workloads import choose
 
 PACKED = Path("tuning")
 # Uniform random numbers would give these no graph, near ties, or activations that blow up.
@@ -81,15 +81,15 @@ def outcome_of(name: str, report: dict[str, Any]) -> Outcome:
 
 
 def chosen(options: argparse.Namespace) -> list[Workload]:
-    return [w for w in WORKLOADS if (w.name in options.names if options.names else w.in_mean)]
+    return choose(options.names or ["twelve"])
 
 
 def tune_here(workload: Workload, options: argparse.Namespace) -> Outcome:
-    sizes = parse_sizes(workload.tiny if options.tiny else workload.cpu or workload.gpu)
+    sizes = workload.usual_sizes(False, options.tiny)
     folder, target = options.work / "tuning" / workload.name, options.targets[0]
     shutil.rmtree(folder, ignore_errors=True)
-    inputs = save_values(Arrays(), folder / "inputs", make_inputs(Arrays(), workload.spec, sizes))
-    source, store = spec_path(workload.spec), folder / "store.db"
+    inputs = save_values(Arrays(), folder / "inputs", workload.make_inputs(Arrays(), sizes))
+    source, store = workload.source, folder / "store.db"
     words = ["--target", target, *define_options(types_of(sizes))]
     words += ["--cpu", "host"] if target == "cpu" else []
     search = ["--db", str(store), "--budget", str(options.tune), "--json", *argument_words(inputs)]
@@ -112,14 +112,14 @@ def tune_here(workload: Workload, options: argparse.Namespace) -> Outcome:
 
 
 def gpu_sizes(workload: Workload, options: argparse.Namespace) -> Sizes:
-    return parse_sizes(workload.tiny if options.tiny else workload.gpu)
+    return workload.usual_sizes(True, options.tiny)
 
 
 def own_inputs(workload: Workload, options: argparse.Namespace) -> list[str]:
     """Both machines make them, from one seed."""
-    if workload.spec not in NEEDS_OWN_INPUTS:
+    if workload.family == "twelve" and workload.spec not in NEEDS_OWN_INPUTS:
         return argument_words(SCALARS.get(workload.spec, {}))
-    values = make_inputs(Arrays(), workload.spec, gpu_sizes(workload, options))
+    values = workload.make_inputs(Arrays(), gpu_sizes(workload, options))
     values = {name: v for name, v in values.items() if not is_scalar(v) or name not in workload.gpu}
     return argument_words(save_values(Arrays(), options.work / "tuning" / workload.name, values))
 
@@ -133,7 +133,7 @@ def pack_tuning(options: argparse.Namespace, runner: Path) -> bool:
         words += ["--pack", str(options.pack / PACKED / f"{workload.name}.so")]
         words += own_inputs(workload, options)
         try:
-            print(call(["kiln", "tune", spec_path(workload.spec), *words]), end="", flush=True)
+            print(call(["kiln", "tune", workload.source, *words]), end="", flush=True)
         except Failure as failure:
             print(f"{workload.name}: {failure}")
             passed = False

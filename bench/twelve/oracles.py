@@ -1,29 +1,18 @@
 """What each spec must compute, as plain array code. `xp` is NumPy, or PyTorch on a GPU.
 
-A function takes the spec's inputs by name and returns its results by name. `evaluate` widens the
-inputs first, so that all arithmetic is in float64.
+A function takes the spec's inputs by name and returns its results by name. As an oracle it is given
+64-bit arrays. Some also serve the peers, on their own arrays.
 """
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from bench.arrays import Array, Values, is_scalar
+from bench.arrays import Array, Values
 
 EPS = 1e-5
 THETA = 100000.0
-
-
-def widen(xp: Any, value: Any) -> Any:
-    if is_scalar(value):
-        return value
-    return xp.asarray(value, dtype=xp.float64 if "float" in str(value.dtype) else xp.int64)
-
-
-def evaluate(xp: Any, oracle: Callable[..., Values], inputs: Values) -> Values:
-    return oracle(xp, **{name: widen(xp, value) for name, value in inputs.items()})
 
 
 def erf(xp: Any, x: Array) -> Array:

@@ -3,8 +3,8 @@ names that -D knows them by, and its integer inputs. Values are scaled to keep r
 
 import math
 
-from bench import oracles
 from bench.arrays import Array, Arrays, Values
+from bench.twelve import oracles
 
 
 def bias_gelu(a: Arrays, M: int, N: int) -> Values:

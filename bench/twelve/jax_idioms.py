@@ -1,11 +1,6 @@
-"""The workloads in JAX, each compiled whole, loops included.
-
-An idiom takes the inputs, prepares whatever does not depend on one call, and returns the function
-to time.
-"""
+"""The twelve in JAX, each compiled whole, loops included."""
 
 import math
-from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -13,17 +8,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bench import oracles
-from bench.arrays import Array, Values, is_scalar
-
-Run = Callable[[], Values]
-
-
-def compiled(body: Callable[..., Values], **inputs: Any) -> Run:
-    """Scalars become constants of the code, and arrays stay arguments."""
-    scalars = {name: value for name, value in inputs.items() if is_scalar(value)}
-    arrays = {name: value for name, value in inputs.items() if name not in scalars}
-    return partial(jax.jit(partial(body, **scalars)), **arrays)
+from bench.arrays import Array, Values
+from bench.peers import Idiom, Run
+from bench.peers.jax_peer import compiled, whole
+from bench.twelve import oracles
 
 
 def bias_gelu(x: Array, bias: Array) -> Values:
@@ -130,50 +118,21 @@ def decode(token: int, pos: int, keys: Array, values: Array, narrow: bool, **w: 
     return run
 
 
-def whole(body: Callable[..., Values], *first: Any, **options: Any) -> Callable[..., Run]:
-    return partial(compiled, partial(body, *first, **options))
-
-
-# spec, name, idiom, the devices
-IDIOMS: list[tuple[str, str, Callable[..., Run], str]] = [
-    ("bias_gelu", "", whole(bias_gelu), "cpu gpu"),
-    ("softmax", "", whole(softmax), "cpu gpu"),
-    ("add_layernorm", "", whole(oracles.add_layernorm, jnp), "cpu gpu"),
-    ("linear", "", whole(linear), "cpu gpu"),
-    ("attention", "xla", whole(attention, implementation="xla"), "cpu"),
-    ("attention", "cudnn", whole(attention, implementation="cudnn"), "gpu"),
-    ("harris", "", whole(oracles.harris, jnp), "cpu gpu"),
-    ("heat", "padded", whole(heat, padded=True), "cpu gpu"),
-    ("heat", "in place", whole(heat, padded=False), "cpu gpu"),
-    ("black_scholes", "", whole(oracles.black_scholes, jax.lax), "cpu gpu"),
-    ("pagerank", "", pagerank, "cpu gpu"),
-    ("kmeans", "scatter", whole(kmeans, one_hot=False), "cpu gpu"),
-    ("kmeans", "one-hot", whole(kmeans, one_hot=True), "cpu gpu"),
-    ("cg", "", whole(cg), "cpu gpu"),
-    ("decode", "f32 weights", partial(decode, narrow=False), "cpu"),
-    ("decode", "bf16 weights", partial(decode, narrow=True), "cpu gpu"),
+IDIOMS = [
+    Idiom("bias_gelu", whole(bias_gelu)),
+    Idiom("softmax", whole(softmax)),
+    Idiom("add_layernorm", whole(oracles.add_layernorm, jnp)),
+    Idiom("linear", whole(linear)),
+    Idiom("attention", whole(attention, implementation="xla"), "xla", devices="cpu"),
+    Idiom("attention", whole(attention, implementation="cudnn"), "cudnn", devices="gpu"),
+    Idiom("harris", whole(oracles.harris, jnp)),
+    Idiom("heat", whole(heat, padded=True), "padded"),
+    Idiom("heat", whole(heat, padded=False), "in place"),
+    Idiom("black_scholes", whole(oracles.black_scholes, jax.lax)),
+    Idiom("pagerank", pagerank),
+    Idiom("kmeans", whole(kmeans, one_hot=False), "scatter"),
+    Idiom("kmeans", whole(kmeans, one_hot=True), "one-hot"),
+    Idiom("cg", whole(cg)),
+    Idiom("decode", partial(decode, narrow=False), "f32 weights", devices="cpu"),
+    Idiom("decode", partial(decode, narrow=True), "bf16 weights"),
 ]
-
-
-class Peer:
-    """JAX takes its threads from the process's affinity, and its device from JAX_PLATFORMS."""
-
-    def __init__(self, device: str, threads: int) -> None:
-        self.device = device
-        self.version = f"JAX {jax.__version__}"
-
-    def load(self, array: Array) -> Array:
-        return jnp.array(array)
-
-    def to_numpy(self, result: Array) -> Array:
-        return np.asarray(result)
-
-    def wait(self, results: Values) -> None:
-        jax.block_until_ready(results)
-
-    def idioms(self, spec: str, inputs: Values) -> Iterator[tuple[str, str, Callable[[], Run]]]:
-        if any(array.dtype == np.float32 for array in inputs.values() if not is_scalar(array)):
-            jax.config.update("jax_default_matmul_precision", "highest")  # not TF32
-        for own_spec, name, idiom, devices in IDIOMS:
-            if own_spec == spec and self.device in devices:
-                yield "jax", name, partial(idiom, **inputs)

@@ -1,12 +1,7 @@
-"""The workloads in PyTorch, in the idioms that an expert would try.
-
-An idiom takes `fuse`, which is torch.compile or does nothing, and the inputs. It prepares whatever
-does not depend on one call, and returns the function to time. On a GPU that function is replayed
-as a CUDA graph, so it must not wait for the device.
-"""
+"""The twelve in PyTorch, in the idioms that an expert would try."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -15,11 +10,10 @@ import torch
 import torch.nn.functional as F
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from bench import oracles
 from bench.arrays import Array, Values
-
-Run = Callable[[], Values]
-Fuse = Callable[[Any], Any]
+from bench.peers import Run
+from bench.peers.torch_peer import EAGER, FUSED, Fuse, Idiom, iterate
+from bench.twelve import oracles
 
 
 def bias_gelu(fuse: Fuse, x: Array, bias: Array) -> Run:
@@ -64,12 +58,6 @@ def black_scholes(fuse: Fuse, rate: float, volatility: float, **inputs: Array) -
         return oracles.black_scholes(torch, spot, strike, years, rate, volatility)
 
     return partial(fuse(body), **inputs)
-
-
-def iterate(step: Callable[[Array], Array], state: Array, count: int) -> Array:
-    for _ in range(count):
-        state = step(state)
-    return state
 
 
 def heat_padded(fuse: Fuse, start: Array, rate: float, steps: int) -> Run:
@@ -205,82 +193,23 @@ def decode(
     return run
 
 
-BOTH = ("eager", "compile")
-
-# spec, name, idiom, the contenders that can use it, the devices
-IDIOMS: list[tuple[str, str, Callable[..., Run], tuple[str, ...], str]] = [
-    ("bias_gelu", "", bias_gelu, BOTH, "cpu gpu"),
-    ("softmax", "", softmax, BOTH, "cpu gpu"),
-    ("add_layernorm", "", add_layernorm, BOTH, "cpu gpu"),
-    ("linear", "", linear, BOTH, "cpu gpu"),
-    ("linear", "epilogue", linear_epilogue, ("eager",), "cpu gpu"),
-    ("attention", "", attention, BOTH, "cpu gpu"),
-    ("attention", "cudnn", attention_cudnn, ("eager",), "gpu"),
-    ("harris", "", harris, BOTH, "cpu gpu"),
-    ("heat", "padded", heat_padded, ("compile",), "cpu gpu"),
-    ("heat", "in place", heat_in_place, BOTH, "cpu gpu"),
-    ("black_scholes", "", black_scholes, BOTH, "cpu gpu"),
-    ("pagerank", "csr", pagerank_csr, ("eager",), "cpu gpu"),
-    ("pagerank", "scatter", pagerank_scatter, ("compile",), "cpu gpu"),
-    ("kmeans", "scatter", kmeans, BOTH, "cpu gpu"),
-    ("kmeans", "one-hot", partial(kmeans, one_hot=True), BOTH, "cpu gpu"),
-    ("cg", "", cg, BOTH, "cpu gpu"),
-    ("decode", "f32 weights", decode, ("eager",), "cpu gpu"),
-    ("decode", "bf16 weights", partial(decode, narrow=True), ("compile",), "cpu gpu"),
+IDIOMS = [
+    Idiom("bias_gelu", bias_gelu),
+    Idiom("softmax", softmax),
+    Idiom("add_layernorm", add_layernorm),
+    Idiom("linear", linear),
+    Idiom("linear", linear_epilogue, "epilogue", contenders=EAGER),
+    Idiom("attention", attention),
+    Idiom("attention", attention_cudnn, "cudnn", contenders=EAGER, devices="gpu"),
+    Idiom("harris", harris),
+    Idiom("heat", heat_padded, "padded", contenders=FUSED),
+    Idiom("heat", heat_in_place, "in place"),
+    Idiom("black_scholes", black_scholes),
+    Idiom("pagerank", pagerank_csr, "csr", contenders=EAGER),
+    Idiom("pagerank", pagerank_scatter, "scatter", contenders=FUSED),
+    Idiom("kmeans", kmeans, "scatter"),
+    Idiom("kmeans", partial(kmeans, one_hot=True), "one-hot"),
+    Idiom("cg", cg),
+    Idiom("decode", decode, "f32 weights", contenders=EAGER),
+    Idiom("decode", partial(decode, narrow=True), "bf16 weights", contenders=FUSED),
 ]
-
-
-class Peer:
-    def __init__(self, device: str, threads: int) -> None:
-        self.device = device
-        self.version = f"PyTorch {torch.__version__}"
-        torch.set_num_threads(threads)
-        torch.set_grad_enabled(False)
-        torch.set_float32_matmul_precision("highest")
-        torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
-
-    def load(self, array: Array) -> Array:
-        return torch.from_numpy(array).to("cuda" if self.device == "gpu" else "cpu", copy=True)
-
-    def to_numpy(self, result: Array) -> Array:
-        return result.cpu().numpy()
-
-    def wait(self, results: Values) -> None:
-        if self.device == "gpu":
-            torch.cuda.synchronize()
-
-    def idioms(self, spec: str, inputs: Values) -> Iterator[tuple[str, str, Callable[[], Run]]]:
-        for own_spec, name, idiom, contenders, devices in IDIOMS:
-            if own_spec == spec and self.device in devices:
-                for contender in contenders:
-                    yield contender, name, partial(self.prepare, idiom, contender, inputs)
-
-    def prepare(self, idiom: Callable[..., Run], contender: str, inputs: Values) -> Run:
-        def fuse(body: Any) -> Any:
-            if contender == "eager":
-                return body
-            # This search takes long, and pays only for the products of a matrix and a vector.
-            tuning = {"coordinate_descent_tuning": self.device == "gpu" and "embed" in inputs}
-            return torch.compile(body, fullgraph=True, dynamic=False, options=tuning)
-
-        # An idiom must not find the cache as another one left it.
-        fresh = {name: inputs[name].clone() for name in ("keys", "values") if name in inputs}
-        run = idiom(fuse, **(inputs | fresh))
-        return as_graph(run) if self.device == "gpu" else run
-
-
-def as_graph(run: Run) -> Run:
-    stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
-    torch.cuda.synchronize()
-    with torch.cuda.stream(stream):
-        run()
-        run()
-    with torch.cuda.graph(graph, stream=stream):
-        results = run()
-    torch.cuda.empty_cache()
-
-    def replay(kept_alive: Run = run) -> Values:
-        graph.replay()
-        return results
-
-    return replay

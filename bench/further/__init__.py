@@ -1,0 +1,1 @@
+"""The programs of examples/further, which look for cliffs. Laid out as bench/twelve is."""

@@ -1,0 +1,1 @@
+"""The twelve workloads of examples/specs: sizes, inputs, oracles, and each peer's idioms."""
