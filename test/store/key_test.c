@@ -6,6 +6,12 @@
 
 #include <cmocka.h>
 
+static Records find(Store *store, RecordKind kind, const Key *key, Reach reach) {
+  Records records = {0};
+  assert_true(store_records(store, kind, key, reach, &records));
+  return records;
+}
+
 static void each_component_causes_a_miss(void **state) {
   (void)state;
   Arena arena = {0};
@@ -17,25 +23,27 @@ static void each_component_causes_a_miss(void **state) {
   for (int n = 0; n < KEY_COMPONENTS; n++) set_component(&record.key, n, "old");
   assert_true(store_put(store, &record));
 
-  Lookup lookup;
   for (int n = 0; n < KEY_COMPONENTS; n++) {
     Key key = record.key;
     set_component(&key, n, "new");
     assert_string_not_equal(cache_key(&key).hex, cache_key(&record.key).hex);
-    assert_true(store_find(store, RECORD_COST, &key, &lookup));
-    assert_null(lookup.record);
+    assert_int_equal(find(store, RECORD_COST, &key, REACH_EXACT).count, 0);
+    assert_int_equal(find(store, RECORD_COST, &key, REACH_ALIKE).count, 0);
     if (strcmp(key.op, "new") == 0) continue; // a record of another op is not even near
-    assert_string_equal(lookup.passed_over, arena_printf(&arena, "%s changed from 'old' to 'new'",
-                                                         key_component(n)->phrase));
+    Records near = find(store, RECORD_COST, &key, REACH_SAMPLE);
+    assert_string_equal(
+        describe_differences(&arena, &near.items[0].key, &key, OF_ALL),
+        arena_printf(&arena, "%s changed from 'old' to 'new'", key_component(n)->phrase));
+    set_component(&key, n, NULL);
+    assert_int_equal(find(store, RECORD_COST, &key, REACH_ALIKE).count, 1);
   }
-  assert_true(store_find(store, RECORD_SCHEDULE, &record.key, &lookup));
-  assert_null(lookup.record);
+  assert_int_equal(find(store, RECORD_SCHEDULE, &record.key, REACH_EXACT).count, 0);
 
   json_object_set_new(record.value, "median_ns", json_integer(6));
   record.label = "renamed";
   assert_true(store_put(store, &record));
-  assert_true(store_find(store, RECORD_COST, &record.key, &lookup));
-  assert_true(lookup.record && json_equal(lookup.record->value, record.value));
+  Records found = find(store, RECORD_COST, &record.key, REACH_EXACT);
+  assert_true(found.count == 1 && json_equal(found.items[0].value, record.value));
 
   json_decref(record.value);
   close_store(store);

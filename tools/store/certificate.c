@@ -26,7 +26,7 @@ typedef struct {
   KernelIdentity identity;
   Key wanted;       // with this machine's adapter, if it has one
   bool has_adapter; // for the back end
-  Records records;  // of the kernel, whatever their other components
+  Records records;  // of this code, whatever their other components
 } Search;
 
 static bool start_search(Search *search, Store *store, const Kernel *kernel, Variants variants,
@@ -38,7 +38,8 @@ static bool start_search(Search *search, Store *store, const Kernel *kernel, Var
       key_for_local_adapter(driver->arena, public, driver->options, &search->wanted);
   if (!search->has_adapter) search->wanted = key_for_backend(driver->arena, public);
   add_work_to_key(driver->arena, &search->identity, variants, backend, &search->wanted);
-  return store_records_of(store, RECORD_CERTIFICATE, search->wanted.op, &search->records);
+  Key code = {.op = search->wanted.op, .revision = search->wanted.revision};
+  return store_records(store, RECORD_CERTIFICATE, &code, REACH_ALIKE, &search->records);
 }
 
 // The key that the record must have. A size that is left open may have had any value.
@@ -120,6 +121,9 @@ static bool attach_to(Driver *driver, Store *store, const Kernel *kernel, Varian
                       Variant *first) {
   Search search = {driver};
   if (!start_search(&search, store, kernel, variants, first->target->backend)) return false;
+  if (!search.records.count &&
+      !store_records(store, RECORD_CERTIFICATE, &search.wanted, REACH_SAMPLE, &search.records))
+    return false;
   const char *passed_over = NULL;
   int least = KEY_COMPONENTS + 1;
   FOR_EACH (record, search.records) {

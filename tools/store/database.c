@@ -128,6 +128,12 @@ static bool connect_to(Store *store, StoreAccess access) {
   return true;
 }
 
+// SQLite keeps a database with no name in a temporary file of its own.
+static bool start_draft(Store *store) {
+  if (sqlite3_open("", &store->db) != SQLITE_OK) return store_failed(store);
+  return execute(store, "PRAGMA cache_size=-65536") && create_tables(store);
+}
+
 // The XDG specification has a relative path in its variable ignored.
 const char *default_store_path(Arena *arena) {
   const char *cache = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
@@ -143,7 +149,7 @@ Store *open_store(Arena *arena, const char *path, StoreAccess access) {
   }
   Store *store = NEW(arena, Store, 1);
   *store = (Store){.arena = arena, .path = path, .values = json_array()};
-  if (connect_to(store, access)) return store;
+  if (access == STORE_DRAFT ? start_draft(store) : connect_to(store, access)) return store;
   close_store(store);
   return NULL;
 }

@@ -5,7 +5,7 @@
 #include "tools/store/store.h"
 #include <sqlite3.h>
 
-typedef enum { PUT, MERGE, REMOVE, FIND, NEAR, ALL_OF, VISIT, QUERY_COUNT } Query;
+typedef enum { PUT, MERGE, REMOVE, WITHDRAW, FIND, ALIKE, SAMPLE, NAMES, VISIT, QUERY_COUNT } Query;
 
 struct Store {
   Arena *arena;

@@ -19,7 +19,8 @@ typedef struct {
   Store *store;
   FILE *out;
   Key tools[KILN_BACKEND_CUDA + 1]; // today's versions, for each back end
-  int64_t seen, changed;
+  bool is_missing;                  // the store's file, when the command began
+  int64_t seen, changed, withdrawn;
 } Task;
 
 static bool is_selected(const Options *options, const Record *record) {
@@ -35,11 +36,14 @@ static bool report_counts(const Task *task, const char *changed, const char *unc
   if (!task->options->json) {
     printf("%s: %" PRId64 " %s, %" PRId64 " %s\n", store_path(task->store), task->changed, changed,
            others, unchanged);
+    if (task->withdrawn)
+      printf("certificates dropped for a later wrong result: %" PRId64 "\n", task->withdrawn);
     return true;
   }
   json_t *report = new_report();
   json_object_set_new(report, changed, json_integer(task->changed));
   json_object_set_new(report, unchanged, json_integer(others));
+  if (task->withdrawn) json_object_set_new(report, "withdrawn", json_integer(task->withdrawn));
   return print_report(report);
 }
 
@@ -136,6 +140,8 @@ static bool import_file(Task *task, const char *path) {
 }
 
 static bool merge_store(Task *task, const char *path) {
+  // A store that is merged into itself adds nothing, even if it is yet to be made.
+  if (!strcmp(path, store_path(task->store))) return true;
   if (access(path, F_OK)) return fail_in(path, "cannot open it: %s", strerror(errno));
   if (is_same_file(path, store_path(task->store))) return true;
   Store *other = open_store(task->arena, path, STORE_READ);
@@ -145,11 +151,22 @@ static bool merge_store(Task *task, const char *path) {
   return ok;
 }
 
+// Another process may have made the store by now.
+static bool publish_draft(const Task *task) {
+  Store *store = open_store(task->arena, store_path(task->store), STORE_WRITE);
+  bool ok = store && begin_batch(store) &&
+            end_batch(store, store_merge_draft(store, task->store) &&
+                                 store_apply_withdrawals(store, &(int64_t){0}));
+  close_store(store);
+  return ok;
+}
+
 static bool take_from_all(Task *task, bool (*take_from)(Task *task, const char *path)) {
   if (!begin_batch(task->store)) return false;
   bool ok = true;
   FOR_EACH (path, task->options->operands) ok = ok && take_from(task, *path);
-  return end_batch(task->store, ok) && report_counts(task, "written", "superseded");
+  return end_batch(task->store, ok && store_apply_withdrawals(task->store, &task->withdrawn)) &&
+         (!task->is_missing || publish_draft(task)) && report_counts(task, "written", "superseded");
 }
 
 static bool import_records(Task *task) { return take_from_all(task, import_file); }
@@ -168,8 +185,9 @@ static bool prune_record(void *context, const Record *record) {
   Task *task = context;
   const Options *options = task->options;
   task->seen++;
-  bool is_old =
-      options->older_than && record->written_ms < now_ms() - options->older_than * MS_PER_DAY;
+  // The older a withdrawal is, the older are the exports that it guards against.
+  bool is_old = record->kind != RECORD_WITHDRAWAL && options->older_than &&
+                record->written_ms < now_ms() - options->older_than * MS_PER_DAY;
   if (!is_selected(options, record) ||
       !(options->all || is_old || is_from_other_tools(task, record)))
     return true;
@@ -196,10 +214,15 @@ static const struct {
     {"prune", STORE_WRITE, prune_records},
 };
 
+// A missing store is drafted elsewhere, so that a failure or a prune leaves no file.
 bool db_command(Arena *arena, const Options *options) {
   int verb = 0;
   while (strcmp(VERBS[verb].name, options->file) != 0) verb++;
-  Task task = {arena, options, open_store(arena, options->db, VERBS[verb].access), stdout};
+  const char *path = options->db ? options->db : default_store_path(arena);
+  Task task = {arena, options, .out = stdout};
+  task.is_missing = path && access(path, F_OK) && errno == ENOENT;
+  bool is_draft = task.is_missing && VERBS[verb].access == STORE_WRITE;
+  task.store = open_store(arena, path, is_draft ? STORE_DRAFT : VERBS[verb].access);
   bool ok = task.store && VERBS[verb].run(&task);
   close_store(task.store);
   return ok;

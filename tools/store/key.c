@@ -34,9 +34,14 @@ enum { SHOWN_DIGITS = 12 }; // of a hash
 
 const KeyComponent *key_component(int n) { return &COMPONENTS[n]; }
 
+static const char *component_in(const Key *key, int n) {
+  return *(const char *const *)((const char *)key + COMPONENTS[n].offset);
+}
+
+bool has_component(const Key *key, int n) { return component_in(key, n); }
+
 const char *get_component(const Key *key, int n) {
-  const char *text = *(const char *const *)((const char *)key + COMPONENTS[n].offset);
-  return text ? text : "";
+  return has_component(key, n) ? component_in(key, n) : "";
 }
 
 void set_component(Key *key, int n, const char *text) {
@@ -94,6 +99,12 @@ bool key_for_reported_adapter(Arena *arena, json_t *reported, Key *key) {
   snprintf(adapter.driver_info, sizeof adapter.driver_info, "%s", driver_info);
   *key = key_for_adapter(arena, &adapter);
   return true;
+}
+
+Key key_parts(Key key, KeyParts parts) {
+  for (int n = 0; n < KEY_COMPONENTS; n++)
+    if (!(COMPONENTS[n].part & parts)) set_component(&key, n, NULL);
+  return key;
 }
 
 const char *spell_sizes(Arena *arena, const int64_t *sizes, int count) {

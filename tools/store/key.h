@@ -40,6 +40,7 @@ enum { KEY_COMPONENTS = sizeof(Key) / sizeof(const char *) };
 
 const KeyComponent *key_component(int n);
 const char *get_component(const Key *key, int n); // never NULL
+bool has_component(const Key *key, int n);        // whether it is not NULL
 void set_component(Key *key, int n, const char *text);
 
 // A key with the adapter's identity, and the versions that apply to its back end.
@@ -48,6 +49,9 @@ Key key_for_adapter(Arena *arena, const KilnAdapter *adapter);
 Key key_for_backend(Arena *arena, KilnBackend backend);
 // The same from an adapter in a report, as adapter_json wrote it. False if it is not one.
 bool key_for_reported_adapter(Arena *arena, json_t *adapter, Key *key);
+
+// The components of those parts, and NULL for the others.
+Key key_parts(Key key, KeyParts parts);
 
 // "4096,1000", and its class "2^12,2^9". A size of zero is in the class "0".
 const char *spell_sizes(Arena *arena, const int64_t *sizes, int count);

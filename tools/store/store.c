@@ -12,6 +12,7 @@ static const char *const KIND_NAMES[RECORD_KINDS] = {
     [RECORD_COST] = "cost",
     [RECORD_PROGRESS] = "progress",
     [RECORD_SCHEDULE] = "schedule",
+    [RECORD_WITHDRAWAL] = "withdrawal",
 };
 
 // The table's columns. A query's parameter number n + 1 is for column n.
@@ -19,6 +20,14 @@ enum { KIND, CACHE_KEY, VALUE, LABEL, WRITTEN, FIRST_COMPONENT };
 
 #define COLUMNS "(?,?,?,?,?, ?,?,?,?,?,?, ?,?,?,?,?,?,?, ?,?,?,?,?)"
 #define OF_OP " FROM records WHERE kind = ?1 AND op = ?6"
+// The components after `op`, each with its parameter, but for the sizes.
+#define EACH_BUT_SIZES(X)                                                                          \
+  X(dtype, 7)                                                                                      \
+  X(schedule, 9) X(revision, 10) X(tolerance, 11) X(backend, 12) X(name, 13) X(vendor, 14)         \
+      X(device, 15) X(device_type, 16) X(driver, 17) X(driver_info, 18) X(kiln, 19) X(llvm, 20)    \
+          X(spirv_tools, 21) X(vulkan, 22) X(cuda, 23)
+#define AND_IF_GIVEN(column, n) " AND (?" #n " IS NULL OR " #column " = ?" #n ")"
+#define AND_SAME(column, n) " AND w." #column " = records." #column
 
 static const char *const QUERIES[QUERY_COUNT] = {
     [PUT] = "REPLACE INTO records VALUES " COLUMNS,
@@ -26,9 +35,14 @@ static const char *const QUERIES[QUERY_COUNT] = {
               " SET value = ?3, label = ?4, written_ms = ?5 WHERE written_ms <= ?5",
     [REMOVE] = "DELETE" OF_OP " AND cache_key = ?2",
     [FIND] = "SELECT *" OF_OP " AND cache_key = ?2",
-    // Only to explain a miss, which must stay quick.
-    [NEAR] = "SELECT *" OF_OP " ORDER BY cache_key LIMIT 1000",
-    [ALL_OF] = "SELECT *" OF_OP " ORDER BY cache_key",
+    [WITHDRAW] =
+        "DELETE FROM records WHERE kind = 'certificate' AND EXISTS (SELECT 1 FROM records w"
+        " WHERE w.kind = 'withdrawal' AND w.op = records.op"
+        " AND w.written_ms >= records.written_ms" EACH_BUT_SIZES(AND_SAME) ")",
+    [ALIKE] =
+        "SELECT *" OF_OP AND_IF_GIVEN(sizes, 8) EACH_BUT_SIZES(AND_IF_GIVEN) " ORDER BY cache_key",
+    [SAMPLE] = "SELECT *" OF_OP " ORDER BY cache_key LIMIT 100",
+    [NAMES] = "SELECT DISTINCT name FROM records WHERE kind = ?1 ORDER BY name",
     [VISIT] = "SELECT * FROM records ORDER BY kind, op, cache_key",
 };
 
@@ -67,7 +81,9 @@ static sqlite3_stmt *start_query(Store *store, Query which, const Record *record
   bind_text(*query, KIND, KIND_NAMES[record->kind]);
   bind_text(*query, CACHE_KEY, digest->hex);
   for (int n = 0; n < KEY_COMPONENTS; n++)
-    bind_text(*query, FIRST_COMPONENT + n, get_component(&record->key, n));
+    bind_text(*query, FIRST_COMPONENT + n,
+              which == ALIKE && !has_component(&record->key, n) ? NULL
+                                                                : get_component(&record->key, n));
   return *query;
 }
 
@@ -97,6 +113,28 @@ bool store_merge(Store *store, const Record *record, bool *taken) {
 
 bool store_remove(Store *store, RecordKind kind, const Key *key) {
   return change(store, REMOVE, &(Record){kind, *key}, 0);
+}
+
+// Its rows were checked on their way in, so they are copied as they are.
+bool store_merge_draft(Store *store, Store *draft) {
+  Digest digest;
+  sqlite3_stmt *from = start_query(draft, VISIT, &(Record){0}, &digest),
+               *to = from ? start_query(store, MERGE, &(Record){0}, &digest) : NULL;
+  bool ok = to;
+  for (int step; ok && (step = sqlite3_step(from)) != SQLITE_DONE; sqlite3_reset(to)) {
+    for (int n = 0; n < sqlite3_data_count(from); n++)
+      sqlite3_bind_value(to, n + 1, sqlite3_column_value(from, n));
+    ok = step != SQLITE_ROW ? store_failed(draft)
+                            : sqlite3_step(to) == SQLITE_DONE || store_failed(store);
+  }
+  sqlite3_reset(from);
+  return ok;
+}
+
+bool store_apply_withdrawals(Store *store, int64_t *removed) {
+  bool ok = change(store, WITHDRAW, &(Record){0}, 0);
+  *removed = ok ? sqlite3_changes(store->db) : 0;
+  return ok;
 }
 
 // ---- Reading ----
@@ -163,37 +201,25 @@ static bool collect(void *context, const Record *record) {
   return true;
 }
 
-bool store_records_of(Store *store, RecordKind kind, const char *op, Records *records) {
-  return visit_rows(store, ALL_OF, &(Record){kind, {.op = op}}, collect,
+bool store_records(Store *store, RecordKind kind, const Key *key, Reach reach, Records *records) {
+  static const Query BY_REACH[] = {
+      [REACH_EXACT] = FIND, [REACH_ALIKE] = ALIKE, [REACH_SAMPLE] = SAMPLE};
+  return visit_rows(store, BY_REACH[reach], &(Record){kind, *key}, collect,
                     &(Collector){store, records});
 }
 
-// The record that differs least; of those, the latest.
-static const Record *nearest(Records records, const Key *key) {
-  const Record *best = NULL;
-  int least = KEY_COMPONENTS + 1;
-  FOR_EACH (record, records) {
-    int count = count_differences(&record->key, key, OF_ALL);
-    if (best && (count > least || (count == least && record->written_ms <= best->written_ms)))
-      continue;
-    best = record;
-    least = count;
-  }
-  return best;
-}
-
-bool store_find(Store *store, RecordKind kind, const Key *key, Lookup *lookup) {
-  *lookup = (Lookup){0};
-  Records found = {0};
-  Collector collector = {store, &found};
-  Record pattern = {kind, *key};
-  if (!visit_rows(store, FIND, &pattern, collect, &collector) ||
-      (!found.count && !visit_rows(store, NEAR, &pattern, collect, &collector)))
-    return false;
-  const Record *best = nearest(found, key);
-  if (best) lookup->passed_over = describe_differences(store->arena, &best->key, key, OF_ALL);
-  if (!lookup->passed_over) lookup->record = best;
-  return true;
+bool store_adapter_names(Store *store, RecordKind kind, Words *names) {
+  if (!store->db) return true;
+  Digest digest;
+  sqlite3_stmt *query = start_query(store, NAMES, &(Record){kind}, &digest);
+  if (!query) return false;
+  int step;
+  while ((step = sqlite3_step(query)) == SQLITE_ROW)
+    if (!has_word(*names, text_at(query, 0)))
+      PUSH(store->arena, *names, arena_printf(store->arena, "%s", text_at(query, 0)));
+  bool ok = step == SQLITE_DONE || store_failed(store);
+  sqlite3_reset(query);
+  return ok;
 }
 
 bool store_visit(Store *store, RecordVisitor *visit, void *context) {

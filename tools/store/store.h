@@ -3,14 +3,16 @@
 #ifndef KILN_TOOLS_STORE_STORE_H
 #define KILN_TOOLS_STORE_STORE_H
 
+#include "tools/common/options.h"
 #include "tools/store/key.h"
 
 typedef enum {
   RECORD_CALIBRATION, // an adapter's measured rates
   RECORD_CERTIFICATE,
-  RECORD_COST,     // a cell of the oracle; its value has a positive "median_ns"
-  RECORD_PROGRESS, // of a search that may be resumed
-  RECORD_SCHEDULE, // the winner of a search
+  RECORD_COST,       // a cell of the oracle; its value has a positive "median_ns"
+  RECORD_PROGRESS,   // of a search that may be resumed
+  RECORD_SCHEDULE,   // the winner of a search
+  RECORD_WITHDRAWAL, // of code that gave a wrong result; its key is a certificate's, less the sizes
   RECORD_KINDS
 } RecordKind;
 
@@ -34,6 +36,7 @@ const char *problem_with_record(const Record *record);
 typedef enum {
   STORE_READ,  // a missing file is an empty store, and stays missing
   STORE_WRITE, // creates the file and its folders, and first checks all of it for damage
+  STORE_DRAFT, // an empty store that only errors call by the path, and that is lost on closing
 } StoreAccess;
 
 // `path` is what `--db` gave, or NULL for the file under the XDG cache folder. Gives NULL after
@@ -54,15 +57,17 @@ bool store_remove(Store *store, RecordKind kind, const Key *key);
 bool begin_batch(Store *store);
 bool end_batch(Store *store, bool keep);
 
-typedef struct {
-  const Record *record;    // NULL unless one matches exactly
-  const char *passed_over; // else how the nearest one of that kind and op differs; NULL if none
-} Lookup;
+// Which of the records of one kind and op to read. No rows of another are touched.
+typedef enum {
+  REACH_EXACT,  // the one with that key
+  REACH_ALIKE,  // those that agree with it in every component that is not NULL
+  REACH_SAMPLE, // a few of any key: enough to explain a miss, and quick however many there are
+} Reach;
 
-bool store_find(Store *store, RecordKind kind, const Key *key, Lookup *lookup);
-// Adds every record of that kind and op, whatever its other components, in a fixed order. It reads
-// no other rows. Sift them with count_differences and describe_differences.
-bool store_records_of(Store *store, RecordKind kind, const char *op, Records *records);
+// Adds them in a fixed order. Sift them with count_differences and describe_differences.
+bool store_records(Store *store, RecordKind kind, const Key *key, Reach reach, Records *records);
+// Adds the name of each adapter that has records of that kind.
+bool store_adapter_names(Store *store, RecordKind kind, Words *names);
 
 // ---- Whole stores ----
 
@@ -72,6 +77,11 @@ typedef bool RecordVisitor(void *context, const Record *record);
 bool store_visit(Store *store, RecordVisitor *visit, void *context);
 // Like store_put, but keeps the record's time, and leaves in place a record written after it.
 bool store_merge(Store *store, const Record *record, bool *taken);
+// The same for every record of a draft.
+bool store_merge_draft(Store *store, Store *draft);
+// Removes, and counts, the certificates that are no newer than a withdrawal of their code. A batch
+// that may have added either ends with this.
+bool store_apply_withdrawals(Store *store, int64_t *removed);
 // Gives the room of removed records back to the file system.
 bool store_compact(Store *store);
 int64_t now_ms(void);

@@ -68,8 +68,11 @@ static bool add_ratings(json_t *value, const Meta *meta, const json_t *outcome) 
   static const char *const copied[] = {"median_ns", "p95_ns", "latency_ns"};
   for (int n = 0; n < COUNT_OF(copied); n++)
     json_object_set(value, copied[n], json_object_get(outcome, copied[n]));
-  double latency = number_in(outcome, "latency_ns") / 1e3;
-  double throughput = 1e9 / number_in(outcome, "median_ns");
+  json_t *messages = json_object_get(outcome, "messages");
+  const json_t *rated = messages ? messages : outcome;
+  json_object_set(value, "messages", messages);
+  double latency = number_in(rated, "latency_ns") / 1e3;
+  double throughput = 1e9 / number_in(rated, "median_ns");
   double late = latency - meta->target_latency_us, few = meta->expected_throughput - throughput;
   json_object_set_new(value, "latency_us", rating_json(meta->target_latency_us, latency, late));
   json_object_set_new(value, "throughput", rating_json(meta->expected_throughput, throughput, few));
@@ -115,8 +118,9 @@ static void print_verdict(const Claim *claim, const json_t *report) {
     printf("  %-15s %.3g, or %.3g of the tolerance, in '%s' of the case '%s'\n", "worst error",
            number_in(worst, "abs"), number_in(worst, "share_of_tolerance"),
            text_in(worst, "output"), text_in(worst, "case"));
+  bool is_ring = json_object_get(report, "messages");
   print_rating("latency", json_object_get(report, "latency_us"), " us");
-  print_rating("throughput", json_object_get(report, "throughput"), "/s");
+  print_rating("throughput", json_object_get(report, "throughput"), is_ring ? " messages/s" : "/s");
   printf("  %-15s %s\n", "level", text_in(report, "level"));
   printf("  %-15s %s\n", "cache key", text_in(report, "cache_key"));
   if (is_true_in(report, "certified"))
@@ -146,15 +150,19 @@ static bool report_verdict(const Claim *claim, json_t *value, const json_t *outc
 // ---- The store ----
 
 // Code with open sizes may be certified at several, and any one of those would let a build pass.
-static bool withdraw_at_all_sizes(Store *store, Key key) {
+// The withdrawal is a record, so that an older export or copy cannot bring them back. It is dated
+// no earlier than they are, as they may come from a machine whose clock is ahead.
+static bool withdraw_at_all_sizes(Store *store, Record withdrawal) {
+  withdrawal.kind = RECORD_WITHDRAWAL;
+  withdrawal.key.sizes = NULL;
+  withdrawal.written_ms = now_ms();
   if (!begin_batch(store)) return false;
   Records records = {0};
-  bool ok = store_records_of(store, RECORD_CERTIFICATE, key.op, &records);
-  FOR_EACH (record, records) {
-    key.sizes = record->key.sizes;
-    ok = ok && store_remove(store, RECORD_CERTIFICATE, &key);
-  }
-  return end_batch(store, ok);
+  bool ok = store_records(store, RECORD_CERTIFICATE, &withdrawal.key, REACH_ALIKE, &records);
+  FOR_EACH (record, records)
+    if (record->written_ms > withdrawal.written_ms) withdrawal.written_ms = record->written_ms;
+  return end_batch(store, ok && store_merge(store, &withdrawal, &(bool){0}) &&
+                              store_apply_withdrawals(store, &(int64_t){0}));
 }
 
 // A wrong result takes back the code's earlier certificates. A missed target does not: it may be a
@@ -163,7 +171,7 @@ static bool update_store(const Claim *claim, json_t *value, bool right, bool pas
   if (right && !passes) return true;
   Store *store = open_store(claim->driver->arena, claim->driver->options->db, STORE_WRITE);
   Record record = {RECORD_CERTIFICATE, claim->key, value, claim->identity.label};
-  bool ok = store && (right ? store_put(store, &record) : withdraw_at_all_sizes(store, claim->key));
+  bool ok = store && (right ? store_put(store, &record) : withdraw_at_all_sizes(store, record));
   close_store(store);
   return ok;
 }

@@ -4,17 +4,14 @@
 #include "tools/common/errors.h"
 #include "tools/common/profile.h"
 #include "tools/common/race.h"
+#include <math.h>
 #include <string.h>
+
+enum { KEPT_READINGS = 5 }; // of an adapter's rates
 
 // What a record repeats of the head, so that a plan can be made from the record alone.
 static const char *const REPEATED[] = {"adapter", "processor",        "sizes",
                                        "scalars", "default_revision", "fixed"};
-
-static Key adapter_part(Key key) {
-  for (int n = 0; n < KEY_COMPONENTS; n++)
-    if (key_component(n)->part == OF_WORK) set_component(&key, n, NULL);
-  return key;
-}
 
 bool key_of_head(Arena *arena, json_t *head, Key *key) {
   // The tools are those that compiled the candidates, which may not be the ones at work now.
@@ -45,8 +42,9 @@ static void add_cell(Arena *arena, json_t *head, Records *records, Key key, json
 static void add_rates(Arena *arena, json_t *head, Records *records) {
   Key key;
   json_t *rates = json_object_get(head, "rates");
-  if (!rates || !key_of_head(arena, head, &key)) return;
-  Record record = {RECORD_CALIBRATION, adapter_part(key), json_incref(rates), key.name, now_ms()};
+  if (!json_is_object(rates) || !key_of_head(arena, head, &key)) return;
+  Record record = {RECORD_CALIBRATION, key_parts(key, OF_ADAPTER | OF_TOOLS), json_incref(rates),
+                   key.name, now_ms()};
   PUSH(arena, *records, record);
 }
 
@@ -99,10 +97,44 @@ bool save_candidate(Arena *arena, Store *store, json_t *head, json_t *candidate)
   return begin_batch(store) && end_batch(store, put_candidate(arena, store, head, candidate));
 }
 
-bool save_rates(Arena *arena, Store *store, json_t *head) {
-  Records records = {0};
+// Other work can only make a device look slower, so each rate is the best of its latest readings.
+static json_t *best_rates(json_t *earlier, json_t *latest) {
+  static const char *const SPEEDS[] = {"bytes_per_ns", "ops_per_ns", "transfer_bytes_per_ns"};
+  json_t *best = json_copy(latest), *readings = json_array(), *reading;
+  json_object_del(best, "readings");
+  json_array_append_new(readings, json_copy(best));
+  json_array_extend(readings, json_object_get(earlier, "readings"));
+  while (json_array_size(readings) > KEPT_READINGS) json_array_remove(readings, KEPT_READINGS);
+  size_t at;
+  json_array_foreach(readings, at, reading) {
+    for (int n = 0; n < COUNT_OF(SPEEDS); n++)
+      json_object_set_new(
+          best, SPEEDS[n],
+          json_real(fmax(member_number(best, SPEEDS[n]), member_number(reading, SPEEDS[n]))));
+    double launch = member_number(reading, "launch_ns");
+    if (launch > 0 && launch < member_number(best, "launch_ns"))
+      json_object_set_new(best, "launch_ns", json_real(launch));
+  }
+  json_object_set_new(best, "readings", readings);
+  return best;
+}
+
+static bool put_rates(Arena *arena, Store *store, json_t *head) {
+  Records records = {0}, earlier = {0};
   add_rates(arena, head, &records);
-  return put_all(store, records);
+  if (!records.count) return true;
+  Record *record = records.items;
+  bool ok = store_records(store, RECORD_CALIBRATION, &record->key, REACH_EXACT, &earlier);
+  json_t *latest = record->value;
+  record->value = best_rates(earlier.count ? earlier.items[0].value : NULL, latest);
+  json_decref(latest);
+  ok = ok && store_put(store, record);
+  release(records);
+  return ok;
+}
+
+bool save_rates(Arena *arena, Store *store, json_t *head) {
+  return begin_batch(store) && end_batch(store, put_rates(arena, store, head));
 }
 
 // The default, and then the others; NULL past the last.
@@ -113,7 +145,7 @@ static json_t *candidate_of(json_t *report, size_t n) {
 
 bool save_report(Arena *arena, Store *store, json_t *report) {
   if (!begin_batch(store)) return false;
-  bool ok = save_rates(arena, store, report);
+  bool ok = put_rates(arena, store, report);
   for (size_t n = 0; ok && candidate_of(report, n); n++)
     ok = put_candidate(arena, store, report, candidate_of(report, n));
   return end_batch(store, ok);
@@ -153,15 +185,36 @@ json_t *read_report(Arena *arena, const char *path) {
   return NULL;
 }
 
+bool is_tuned_for(const Options *options, const char *adapter) {
+  return options->tuned_for && strcasestr(adapter, options->tuned_for);
+}
+
+static bool check_tuned_for(const Evidence *evidence, const Options *options) {
+  if (!options->tuned_for) return true;
+  Words names = {0};
+  Store *store = evidence->store;
+  if (store && !(store_adapter_names(store, RECORD_CALIBRATION, &names) &&
+                 store_adapter_names(store, RECORD_SCHEDULE, &names)))
+    return false;
+  if (evidence->reported.count) PUSH(evidence->arena, names, evidence->reported.items[0].key.name);
+  FOR_EACH (name, names)
+    if (is_tuned_for(options, *name)) return true;
+  fail_with("--tuned-for '%s' is in the name of no adapter that was tuned", options->tuned_for);
+  if (!store) suggest("name a store with --db");
+  if (store && !names.count) suggest("%s has no tuning records", store_path(store));
+  FOR_EACH (name, names) suggest("there are records for '%s'", *name);
+  return false;
+}
+
 bool open_evidence(Arena *arena, const Options *options, Evidence *evidence) {
   *evidence = (Evidence){.arena = arena};
   if (options->db && !(evidence->store = open_store(arena, options->db, STORE_READ))) return false;
-  if (!options->measured) return true;
+  if (!options->measured) return check_tuned_for(evidence, options);
   json_t *report = evidence->report = read_report(arena, options->measured);
   if (report) add_rates(arena, report, &evidence->reported);
   for (size_t n = 0; candidate_of(report, n); n++)
     add_candidate(arena, report, candidate_of(report, n), &evidence->reported);
-  return report;
+  return report && check_tuned_for(evidence, options);
 }
 
 void close_evidence(Evidence *evidence) {
@@ -170,10 +223,19 @@ void close_evidence(Evidence *evidence) {
   close_store(evidence->store);
 }
 
-bool find_records(const Evidence *evidence, RecordKind kind, const char *op, Records *records) {
-  if (evidence->store && !store_records_of(evidence->store, kind, op, records)) return false;
+static bool is_within(const Key *stored, const Key *key, Reach reach) {
+  for (int n = 0; n < KEY_COMPONENTS; n++) {
+    bool counts = reach == REACH_EXACT || (reach == REACH_ALIKE && has_component(key, n));
+    if (counts && strcmp(get_component(stored, n), get_component(key, n)) != 0) return false;
+  }
+  return !strcmp(stored->op ? stored->op : "", key->op ? key->op : "");
+}
+
+bool find_records(const Evidence *evidence, RecordKind kind, const Key *key, Reach reach,
+                  Records *records) {
+  if (evidence->store && !store_records(evidence->store, kind, key, reach, records)) return false;
   FOR_EACH (record, evidence->reported)
-    if (record->kind == kind && !strcmp(record->key.op ? record->key.op : "", op))
+    if (record->kind == kind && is_within(&record->key, key, reach))
       PUSH(evidence->arena, *records, *record);
   return true;
 }

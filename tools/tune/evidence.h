@@ -20,11 +20,15 @@ typedef struct Evidence {
   Records reported; // the report's
 } Evidence;
 
-// Reads `--db` and `--report`, whichever are given. Call `close_evidence` either way.
+// Reads `--db` and `--report`, whichever are given, and refuses a `--tuned-for` that names nothing
+// in them. Call `close_evidence` either way.
 bool open_evidence(Arena *arena, const Options *options, Evidence *evidence);
 void close_evidence(Evidence *evidence);
 // Those of the report come last.
-bool find_records(const Evidence *evidence, RecordKind kind, const char *op, Records *records);
+bool find_records(const Evidence *evidence, RecordKind kind, const Key *key, Reach reach,
+                  Records *records);
+// Whether `--tuned-for` names the adapter.
+bool is_tuned_for(const Options *options, const char *adapter);
 
 // The key of the head's whole kernel, with no schedule or revision. False if the head is not whole.
 bool key_of_head(Arena *arena, json_t *head, Key *key);

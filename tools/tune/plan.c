@@ -40,28 +40,56 @@ static bool is_for_target(const Plan *plan, const Record *record) {
 
 // ---- The oracle ----
 
-static void load_cells(Plan *plan, const char *op) {
+// The schedule records speak for the cells that were measured with them.
+static void explain_missed_cells(Plan *plan, const char *op) {
   Records records = {0};
-  plan->has_failed |= !find_records(plan->driver->evidence, RECORD_COST, op, &records);
+  plan->has_failed |=
+      !find_records(plan->driver->evidence, RECORD_COST, &(Key){.op = op}, REACH_SAMPLE, &records);
   FOR_EACH (record, records) {
-    const Key *key = &record->key;
-    if (!is_for_target(plan, record)) continue;
+    if (!is_for_target(plan, record) || strlen(record->key.revision) > 1) continue;
     const char *mismatch = mismatch_in(plan, record);
-    // The schedule records speak for the cells that were measured with them.
-    if (mismatch && strlen(key->revision) <= 1) pass_over(plan, record, mismatch);
-    CellKey cell = {op, key->dtype, key->sizes, plan->target.backend, key->schedule, key->revision};
-    if (!mismatch) put_cell(&plan->cells, &cell, member_number(record->value, "median_ns"));
+    if (mismatch) pass_over(plan, record, mismatch);
   }
 }
 
-// A store may hold millions of cells, so an op's are read when the plan first asks about it.
-static bool find_cell(Oracle *oracle, const CellKey *key, double *ns) {
+// A record may leave out the tolerance, and an untracked one has either of two revisions.
+static void load_cell(Plan *plan, const CellKey *cell, Key key) {
+  const char *tolerances[] = {"", plan->key.tolerance}, *revisions[] = {key.revision, ""};
+  bool is_untracked = !*key.revision || !strcmp(key.revision, "0");
+  if (is_untracked) revisions[0] = "0";
+  Records records = {0};
+  for (int n = 0; n < (is_untracked ? 4 : 2); n++) {
+    key.tolerance = tolerances[n % 2];
+    key.revision = revisions[n / 2];
+    plan->has_failed |=
+        !find_records(plan->driver->evidence, RECORD_COST, &key, REACH_EXACT, &records);
+  }
+  const Record *last = NULL;
+  FOR_EACH (record, records)
+    if (!last || record->written_ms >= last->written_ms) last = record;
+  if (last) put_cell(&plan->cells, cell, member_number(last->value, "median_ns"));
+}
+
+static bool is_first_time(Plan *plan, const char *name) {
+  uint64_t hash = hash_text(0, name, strlen(name));
+  bool is_first = !map_get(&plan->loaded, hash);
+  map_put(&plan->loaded, hash, plan);
+  return is_first;
+}
+
+// A store may hold millions of cells, so each is read by its key when the plan first asks for it.
+static bool find_cell(Oracle *oracle, const CellKey *cell, double *ns) {
   Plan *plan = (Plan *)oracle;
-  uint64_t op = hash_text(0, key->op, strlen(key->op));
   if (!plan->has_adapter) return false;
-  if (!map_get(&plan->loaded, op)) load_cells(plan, key->op);
-  map_put(&plan->loaded, op, plan);
-  return plan->cells.oracle.find(&plan->cells.oracle, key, ns);
+  Key key = plan->key;
+  key.op = cell->op;
+  key.dtype = cell->dtype;
+  key.sizes = cell->size_class;
+  key.schedule = cell->source;
+  key.revision = cell->revision ? cell->revision : "";
+  if (is_first_time(plan, cell->op)) explain_missed_cells(plan, cell->op);
+  if (is_first_time(plan, cache_key(&key).hex)) load_cell(plan, cell, key);
+  return plan->cells.oracle.find(&plan->cells.oracle, cell, ns);
 }
 
 Plan *default_plan(Driver *driver, const Kernel *kernel, const Target *target) {
@@ -85,37 +113,43 @@ Plan *scheduled_plan(Driver *driver, const Kernel *kernel, const Target *target,
 
 // ---- The adapter ----
 
-bool is_tuned_for(const Options *options, const Record *record) {
-  return options->tuned_for && strcasestr(record->key.name, options->tuned_for);
-}
-
 // The adapter of the newest record that `--tuned-for` names; or without that, of all the records.
-static json_t *recorded_adapter(Plan *plan, Records schedules) {
+// Its tools are today's, but for CUDA's version, which is its driver's.
+static bool recorded_adapter(Plan *plan, RecordKind kind, const char *op) {
   const Options *options = plan->driver->options;
+  Records records = {0};
+  Key wanted = {.op = op, .backend = plan->target.name};
+  plan->has_failed |= !find_records(plan->driver->evidence, kind, &wanted, REACH_ALIKE, &records);
   const Record *newest = NULL;
-  FOR_EACH (record, schedules) {
-    if (!is_for_target(plan, record) || (options->tuned_for && !is_tuned_for(options, record)))
-      continue;
+  FOR_EACH (record, records) {
+    if (options->tuned_for && !is_tuned_for(options, record->key.name)) continue;
     if (newest && !options->tuned_for && strcmp(newest->key.name, record->key.name) != 0) {
       pass_over(plan, record, "several adapters were tuned, so name one with --tuned-for");
-      return NULL;
+      return false;
     }
     if (!newest || record->written_ms > newest->written_ms) newest = record;
   }
-  return newest ? json_object_get(newest->value, "adapter") : NULL;
+  if (!newest) return false;
+  plan->key = key_for_backend(plan->driver->arena, backend_named(plan->target.name));
+  for (int n = 0; n < KEY_COMPONENTS; n++)
+    if (key_component(n)->part == OF_ADAPTER)
+      set_component(&plan->key, n, get_component(&newest->key, n));
+  plan->key.cuda = newest->key.cuda;
+  return true;
 }
 
-static bool find_adapter(Plan *plan, Records schedules) {
+// An adapter that `--tuned-for` names lends its rates even to a kernel that it has not tuned.
+static bool find_adapter(Plan *plan, const char *op) {
   const Driver *driver = plan->driver;
   json_t *reported = json_object_get(driver->evidence->report, "adapter");
   if (!strcmp(member_text(reported, "backend"), plan->target.name))
     return key_for_reported_adapter(driver->arena, reported, &plan->key);
-  if (driver->options->tuned_for &&
-      key_for_reported_adapter(driver->arena, recorded_adapter(plan, schedules), &plan->key))
+  if (driver->options->tuned_for && (recorded_adapter(plan, RECORD_SCHEDULE, op) ||
+                                     recorded_adapter(plan, RECORD_CALIBRATION, "")))
     return true;
   return key_for_local_adapter(driver->arena, backend_named(plan->target.name), driver->options,
                                &plan->key) ||
-         key_for_reported_adapter(driver->arena, recorded_adapter(plan, schedules), &plan->key);
+         recorded_adapter(plan, RECORD_SCHEDULE, op);
 }
 
 bool take_rates(json_t *rates, Target *target) {
@@ -132,9 +166,11 @@ bool take_rates(json_t *rates, Target *target) {
 
 static bool calibrate(Plan *plan) {
   Records records = {0};
-  if (!find_records(plan->driver->evidence, RECORD_CALIBRATION, "", &records)) return false;
+  Key key = key_parts(plan->key, OF_ADAPTER | OF_TOOLS);
+  if (!find_records(plan->driver->evidence, RECORD_CALIBRATION, &key, REACH_EXACT, &records))
+    return false;
   FOR_EACH (record, records) {
-    if (mismatch_in(plan, record) || !take_rates(record->value, &plan->rated)) continue;
+    if (!take_rates(record->value, &plan->rated)) continue;
     double transfer = member_number(record->value, "transfer_bytes_per_ns");
     if (transfer > 0) plan->transfer_bytes_per_ns = transfer;
     plan->is_calibrated = true;
@@ -245,9 +281,10 @@ static int best_first(const void *a, const void *b) {
   int order = !*member_text(first, "fixed") - !*member_text(second, "fixed");
   double gap = member_number(second, "speedup") - member_number(first, "speedup");
   if (!order) order = (gap > 0) - (gap < 0);
-  return order ? order
-               : strcmp(cache_key(&((const Record *)a)->key).hex,
-                        cache_key(&((const Record *)b)->key).hex);
+  for (int n = 0; !order && n < KEY_COMPONENTS; n++)
+    order = strcmp(get_component(&((const Record *)a)->key, n),
+                   get_component(&((const Record *)b)->key, n));
+  return order;
 }
 
 static void sift_schedules(Sifter *s, Records records) {
@@ -264,6 +301,20 @@ static void sift_schedules(Sifter *s, Records records) {
   }
 }
 
+// Those that the plan may use, and a few others, to say why they were passed over.
+static bool find_schedules(const Plan *plan, const char *op, Records *schedules) {
+  const Evidence *evidence = plan->driver->evidence;
+  Key wanted = plan->key;
+  wanted.op = op;
+  Records sample = {0};
+  if (!find_records(evidence, RECORD_SCHEDULE, &wanted, REACH_ALIKE, schedules) ||
+      !find_records(evidence, RECORD_SCHEDULE, &wanted, REACH_SAMPLE, &sample))
+    return false;
+  FOR_EACH (record, sample)
+    if (mismatch_in(plan, record)) PUSH(plan->driver->arena, *schedules, *record);
+  return true;
+}
+
 Plan *make_plan(Driver *driver, const Kernel *kernel, const Target *target) {
   Plan *plan = default_plan(driver, kernel, target);
   if (!driver->evidence || kernel->level != LEVEL_INDEX) return plan;
@@ -272,13 +323,12 @@ Plan *make_plan(Driver *driver, const Kernel *kernel, const Target *target) {
               spell_fixed(driver, kernel),
               {.arena = driver->arena}};
   KernelIdentity identity = identify_kernel(driver, s.open);
-  Records schedules = {0};
-  if (!find_records(driver->evidence, RECORD_SCHEDULE, identity.semantic_hash, &schedules))
-    return NULL;
-  plan->has_adapter = find_adapter(plan, schedules);
-  if (!plan->has_adapter) return plan;
+  plan->has_adapter = find_adapter(plan, identity.semantic_hash);
+  if (!plan->has_adapter) return plan->has_failed ? NULL : plan;
   plan->key.tolerance = identity.tolerance;
   plan->open = s.open;
+  Records schedules = {0};
+  if (!find_schedules(plan, identity.semantic_hash, &schedules)) return NULL;
   sift_schedules(&s, schedules);
   return calibrate(plan) && !plan->has_failed ? plan : NULL;
 }

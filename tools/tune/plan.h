@@ -30,7 +30,7 @@ typedef struct Plan {
   Target rated; // `target`, with the adapter's own rates if they were measured
   double transfer_bytes_per_ns;
   OracleMap cells;
-  Map loaded; // the ops whose cells have been read
+  Map loaded; // the cells that have been looked for, and the ops whose misses have been explained
 
   // Set by compile_plan: the first schedule's own compilation, for the first target.
   Compilation *shown;
@@ -50,8 +50,6 @@ Plan *make_plan(Driver *driver, const Kernel *kernel, const Target *target);
 bool take_rates(json_t *rates, Target *target);
 // What `-D` has fixed of a kernel, as in "M=4,N=9".
 const char *spell_fixed(const Driver *driver, const Kernel *kernel);
-// Whether the record is for the adapter that `--tuned-for` names.
-bool is_tuned_for(const Options *options, const Record *record);
 
 // apply.c
 // `target` is the plan's, or that with a lesser matrix unit. Sets the variant's schedule and costs.

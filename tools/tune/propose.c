@@ -55,13 +55,13 @@ static Schedule merged(Arena *arena, Schedule schedule, Schedule over) {
 
 bool recall_trials(Session *s, const Evidence *evidence, const Key *adapter) {
   Records records = {0};
-  if (!find_records(evidence, RECORD_PROGRESS, member_text(s->head, "op"), &records)) return false;
+  Key wanted = {.op = member_text(s->head, "op"), .sizes = member_text(s->head, "size_class")};
+  if (!find_records(evidence, RECORD_PROGRESS, &wanted, REACH_ALIKE, &records)) return false;
   FOR_EACH (record, records) {
     const Key *key = &record->key;
     bool matches = adapter ? !count_differences(key, adapter, OF_ADAPTER | OF_TOOLS)
-                           : is_tuned_for(s->driver->options, record);
+                           : is_tuned_for(s->driver->options, key->name);
     if (!matches || !*key->schedule || json_object_get(s->tried, key->schedule) ||
-        strcmp(key->sizes, member_text(s->head, "size_class")) != 0 ||
         strcmp(key->tolerance, member_text(s->head, "tolerance")) != 0 ||
         strcmp(member_text(record->value, "default_revision"),
                member_text(s->head, "default_revision")) != 0)

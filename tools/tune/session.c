@@ -196,20 +196,20 @@ static bool choose_target(Session *s) {
   return true;
 }
 
-// Each adapter's rates are measured once.
+// Every search adds a reading of the adapter's rates, and goes by the best of the latest.
 static bool calibrate(Session *s) {
   Arena *arena = s->driver->arena;
   Key key;
-  Lookup known;
+  Records known = {0};
   if (!key_for_reported_adapter(arena, json_object_get(s->head, "adapter"), &key))
     return fail_with("the adapter's name is not text");
-  if (!store_find(s->store, RECORD_CALIBRATION, &key, &known)) return false;
-  json_t *rates =
-      known.record ? json_incref(known.record->value) : ask_about_device(&s->race, "rates");
+  json_t *rates = ask_about_device(&s->race, "rates");
   stop_worker(&s->race.worker);
-  if (json_object_set_new(s->head, "rates", rates)) return false;
-  take_rates(rates, &s->rated);
-  return known.record || save_rates(arena, s->store, s->head);
+  if (json_object_set_new(s->head, "rates", rates) || !save_rates(arena, s->store, s->head) ||
+      !store_records(s->store, RECORD_CALIBRATION, &key, REACH_EXACT, &known))
+    return false;
+  take_rates(known.count ? known.items[0].value : rates, &s->rated);
+  return true;
 }
 
 static bool keep_candidate(Race *race, json_t *candidate) {

@@ -19,6 +19,12 @@ def confirm(report_path: str, move: str) -> None:
     Path(report_path).write_text(json.dumps(report))
 
 
+def rates(report_path: str, value: str) -> None:
+    report = json.loads(Path(report_path).read_text())
+    report["rates"].update(bytes_per_ns=float(value), launch_ns=float(value))
+    Path(report_path).write_text(json.dumps(report))
+
+
 def records_in(path: str) -> list[dict[str, Any]]:
     records = [json.loads(line) for line in Path(path).read_text().splitlines()]
     return [{k: v for k, v in record.items() if k != "cache_key"} for record in records]
@@ -35,6 +41,13 @@ def change(export_path: str, component: str, text: str) -> None:
     """Prints the records with another value for one component of their keys."""
     for record in records_in(export_path):
         print(json.dumps(record | {component: text}))
+
+
+def crowd(export_path: str, count: str) -> None:
+    """Prints that many slow cells, which differ from the first record only in their revisions."""
+    record = records_in(export_path)[0] | {"value": {"median_ns": 1e9}}
+    for n in range(int(count)):
+        print(json.dumps(record | {"revision": f"old {n}"}))
 
 
 if __name__ == "__main__":
