@@ -19,6 +19,7 @@ from huggingface_hub import snapshot_download
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from bench.commands import ROOT, Words, call
+from bench.models import compile_figures, peak_mib
 from bench.timing import settle
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -31,6 +32,8 @@ TOKENS, PREFILL = 64, 128
 MIB = 1 << 20
 # Kiln's variants, and the types of llama.cpp's files that they are timed beside.
 VARIANTS = {"bf16": ([], ["BF16", "F16"]), "i8": (["--int8"], ["Q8_0"])}
+# `./dev` installs both. conda-forge's CPU kernels use no AVX; the other is built for this processor.
+PEERS = {"llama.cpp conda-forge": "llama-bench", "llama.cpp native": "llama-bench-native"}
 
 
 def generate(folder: Path, prompt: str, *options: str) -> dict[str, Any]:
@@ -86,9 +89,9 @@ def time_kiln(report: dict[str, Any], threads: int) -> dict[str, float]:
     }
 
 
-def time_peer(path: Path, threads: int) -> dict[str, float]:
+def time_peer(program: str, path: Path, threads: int) -> dict[str, float]:
     sizes = ["-p", str(PREFILL), "-n", str(TOKENS), "-t", str(threads), "-r", "1"]
-    prefill, decode = json.loads(call(["llama-bench", "-m", path, *sizes, "-o", "json"]))
+    prefill, decode = json.loads(call([program, "-m", path, *sizes, "-o", "json"]))
     return {"decode_ms": decode["avg_ns"] / 1e6 / TOKENS, "prefill_ms": prefill["avg_ns"] / 1e6}
 
 
@@ -106,13 +109,11 @@ def time_in_turns(
     }
 
 
-def memory_of(report: dict[str, Any], config: Any, usage: Path) -> dict[str, float]:
-    """GNU time is the parent, because a child of this process would inherit its peak memory."""
+def memory_of(report: dict[str, Any], config: Any, folder: Path) -> dict[str, float]:
     command = [report["program"], report["weights"], "0", str(TOKENS), *map(str, range(PREFILL))]
-    call(["time", "-f", "%M", "-o", usage, *command])
     shape = [config.num_hidden_layers, config.num_key_value_heads, config.head_dim]
     return {
-        "peak_mib": int(usage.read_text()) / 1024,
+        "peak_mib": peak_mib(command, folder),
         "weights_mib": Path(report["weights"]).stat().st_size / MIB,
         "cache_mib": 2 * 4 * int(np.prod(shape)) * (PREFILL + TOKENS) / MIB,
     }
@@ -125,9 +126,10 @@ def measure(name: str, options: argparse.Namespace) -> dict[str, Any]:
     network = AutoModelForCausalLM.from_pretrained(source, dtype=torch.float32)
     tokenizer = AutoTokenizer.from_pretrained(source)
     threads = len(os.sched_getaffinity(0))
-    has_peer = shutil.which("llama-bench") is not None
+    peers = {who: program for who, program in PEERS.items() if shutil.which(program)}
     figures: dict[str, Any] = {"threads": threads}
-    print(f"{name} on {threads} threads{'' if has_peer else '; llama-bench is not installed'}")
+    missing = "".join(f"; {who} is not installed" for who in PEERS if who not in peers)
+    print(f"{name} on {threads} threads{missing}", flush=True)
 
     for variant, (flags, kinds) in VARIANTS.items():
         reports = {
@@ -135,24 +137,29 @@ def measure(name: str, options: argparse.Namespace) -> dict[str, Any]:
         }
         equal = [count_equal(network, tokenizer, *pair) for pair in reports.items()]
         report = reports[PROMPTS[0]]
-        memory = memory_of(report, network.config, folder / "memory")
+        memory = memory_of(report, network.config, folder)
+        spec = ROOT / "examples/llm/llama.kiln"
+        compiled = compile_figures(spec, folder / "llama", report["compile_options"])
         timers: dict[str, Callable[[], dict[str, float]]] = {}
         timers["kiln"] = partial(time_kiln, report, threads)
-        for kind in kinds if has_peer else []:
+        for kind in kinds if peers else []:
             path = folder / f"{kind}.gguf"
             if not path.exists():
                 write_gguf(network, path, kind)
-            timers[f"llama.cpp {kind}"] = partial(time_peer, path, threads)
+            for who, program in peers.items():
+                timers[f"{who} {kind}"] = partial(time_peer, program, path, threads)
         times = time_in_turns(timers, options.rounds)
-        figures[variant] = {"equal_tokens": equal, **memory, "times": times}
+        figures[variant] = {"equal_tokens": equal, **memory, **compiled, "times": times}
         print(
             f"  {variant}: {equal} of {TOKENS} tokens equal; peak {memory['peak_mib']:.0f} MiB, "
-            f"with {memory['weights_mib']:.0f} of weights and {memory['cache_mib']:.0f} of cache"
+            f"with {memory['weights_mib']:.0f} of weights and {memory['cache_mib']:.0f} of cache; "
+            f"compiled in {compiled['compile_s']:.1f} s and {compiled['compile_mib']:.0f} MiB"
         )
         for who, ms in times.items():
             decode, prefill = ms["decode_ms"], ms["prefill_ms"]
             print(
-                f"    {who:15} {decode:5.1f} ms a token, {prefill:4.0f} ms for {PREFILL} of prompt"
+                f"    {who:26} {decode:5.1f} ms a token, {prefill:4.0f} ms for {PREFILL} of prompt",
+                flush=True,
             )
     figures["passed"] = figures["bf16"]["equal_tokens"] == [TOKENS] * len(PROMPTS)
     return figures

@@ -4,7 +4,6 @@ import argparse
 import json
 import os
 import statistics
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +15,7 @@ from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
 
 from bench.commands import Words, call, define_options
+from bench.models import compile_figures
 from bench.timing import sample, settle
 
 TOLERANCE = 1e-3
@@ -62,18 +62,10 @@ SOURCES: dict[str, Callable[[Path, np.random.Generator], Model]] = {
 }
 
 
-def compile_model(model: Model, stem: Path) -> dict[str, float]:
-    """GNU time is the parent, because a child of this process would inherit its peak memory."""
-    usage = stem.with_suffix(".memory")
-    options = ["--cpu", "host", "--emit", "shared", *define_options(model.sizes)]
-    start = time.perf_counter()
-    call(["time", "-f", "%M", "-o", usage, "kiln", "compile", model.path, "-o", stem, *options])
-    return {"compile_s": time.perf_counter() - start, "compile_mib": int(usage.read_text()) / 1024}
-
-
 def largest_error(launch: Words, folder: Path, wanted: Inputs) -> float:
     call([*launch, "--out", folder])
-    errors = [np.abs(np.load(folder / f"{name}.npy") - want).max() for name, want in wanted.items()]
+    pairs = [(np.load(folder / f"{name}.npy"), want) for name, want in wanted.items()]
+    errors = [np.abs(a - b).max() if a.shape == b.shape else np.inf for a, b in pairs]
     return float(np.max(errors))
 
 
@@ -82,7 +74,9 @@ def measure(name: str, options: argparse.Namespace) -> dict[str, Any]:
     folder.mkdir(parents=True, exist_ok=True)
     model = SOURCES[name](folder, np.random.default_rng(0))
     threads = len(os.sched_getaffinity(0))
-    figures: dict[str, Any] = {"threads": threads, **compile_model(model, folder / name)}
+    flags = ["--cpu", "host", "--emit", "shared", *define_options(model.sizes)]
+    figures: dict[str, Any] = {"threads": threads}
+    figures |= compile_figures(model.path, folder / name, flags)
 
     launch = ["kiln-run", folder / f"{name}.so", "--weights", folder / f"{name}.safetensors"]
     launch += ["--threads", str(threads)]

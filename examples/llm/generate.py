@@ -56,12 +56,15 @@ def fingerprint(paths: list[Path]) -> str:
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
 
 
-def compile_program(model: Checkpoint, int8: bool, kiln: Path, program: Path) -> None:
+def compile_options(model: Checkpoint, int8: bool) -> list[str]:
     defines = model.defines | ({"W": "i8", "SCALED": "true"} if int8 else {})
+    return ["--cpu", "host", "--route", "fused", *(f"-D{k}={v}" for k, v in defines.items())]
+
+
+def compile_program(model: Checkpoint, int8: bool, kiln: Path, program: Path) -> None:
     folder, prefix = program.parent, kiln.resolve().parent.parent
     command: list[str | Path] = [kiln, "compile", HERE / "llama.kiln", "-o", folder / "llama"]
-    command += ["--cpu", "host", "--route", "fused"]
-    subprocess.run(command + [f"-D{name}={value}" for name, value in defines.items()], check=True)
+    subprocess.run(command + [*compile_options(model, int8)], check=True)
     command = [*shlex.split(os.environ.get("CC", "cc")), "-O2", HERE / "main.c", "-o", program]
     command += [f"-I{folder}", f"-I{prefix}/include", folder / "llama.o", f"-L{prefix}/lib"]
     command += ["-l:libkiln_runtime.a", "-ljansson", "-pthread", "-ldl", "-lm"]
@@ -148,6 +151,7 @@ def generate(options: argparse.Namespace) -> None:
     report: dict[str, Any] = {"schema_version": 1, "text": tokenizer.decode(tokens)}
     report |= {"prompt": prompt, "tokens": tokens, "logits": logits, "ms": times}
     report |= {"program": str(program), "weights": str(weights)}
+    report |= {"compile_options": compile_options(model, options.int8)}
     print(json.dumps(report) if options.json else "", flush=True)
     rate = f", then {sum(times[1:]) / len(times[1:]):.1f} ms a token" if times[1:] else ""
     print(f"{len(prompt)} tokens of prompt in {times[0]:.0f} ms{rate}", file=sys.stderr)
