@@ -15,24 +15,27 @@
 typedef struct {
   Arena *arena;
   const Options *options;
+  const OnnxSpec *model;
   Weights weights;
   LIST(Array) arrays;
   Words used_defines, sizes;
-  bool failed;
+  bool failed, has_used_weights;
 } Answers;
 
 // ---- Answering the importer ----
 
-// A name may be spelled as the spec would have it.
-static const Setting *find_like(Settings settings, const char *name) {
+// A name may be spelled as the spec would have it, unless that is another of the model's names.
+static const Setting *find_like(const Answers *answers, Settings settings, const char *name) {
   const Setting *found = find_setting(settings, name);
+  Words own = {answers->model->names.items, answers->model->names.count};
   for (int n = settings.count - 1; n >= 0 && !found; n--)
-    if (are_alike(settings.items[n].name, name)) found = &settings.items[n];
+    if (are_alike(settings.items[n].name, name) && !has_word(own, settings.items[n].name))
+      found = &settings.items[n];
   return found;
 }
 
 static const Setting *use_define(Answers *answers, const char *name) {
-  const Setting *define = find_like(answers->options->defines, name);
+  const Setting *define = find_like(answers, answers->options->defines, name);
   if (define) PUSH(answers->arena, answers->used_defines, define->name);
   return define;
 }
@@ -45,7 +48,7 @@ static bool can_read_twice(const char *text) {
 
 static Given read_input(Answers *answers, Array *array) {
   const Setting *define = use_define(answers, array->name);
-  const Setting *argument = find_like(answers->options->arguments, array->name);
+  const Setting *argument = find_like(answers, answers->options->arguments, array->name);
   if (define && argument) {
     fail_with("'%s' is given both by -D and as an argument", array->name);
     return GIVEN_ERROR;
@@ -55,18 +58,34 @@ static Given read_input(Answers *answers, Array *array) {
   if (argument) return read_array(argument->value, array) ? GIVEN_ARGUMENT : GIVEN_ERROR;
   const char *path;
   if (!take_weight(&answers->weights, array, &path)) return GIVEN_ERROR;
+  answers->has_used_weights |= path != NULL;
   return path ? GIVEN_ARGUMENT : GIVEN_NOTHING;
 }
 
-static Given answer_input(void *context, OnnxTensor *tensor) {
-  Answers *answers = context;
-  Array array = {.name = tensor->name, .type = element_type_of(tensor->type)};
-  Given given = read_input(answers, &array);
+static void answer_with(Answers *answers, Array array, OnnxTensor *tensor) {
   PUSH(answers->arena, answers->arrays, array);
   tensor->rank = array.shape.rank;
   memcpy(tensor->extents, array.shape.extents, sizeof tensor->extents);
   tensor->data = array.data;
+}
+
+static Given answer_input(void *context, OnnxTensor *tensor) {
+  Array array = {.name = tensor->name, .type = element_type_of(tensor->type)};
+  Given given = read_input(context, &array);
+  answer_with(context, array, tensor);
   return given;
+}
+
+// It is replaced now, since the importer may fold it into a formula or rearrange it.
+static bool answer_weight(void *context, OnnxTensor *tensor, const char *name_in_spec) {
+  Answers *answers = context;
+  Array array = {.name = has_weight(&answers->weights, tensor->name) ? tensor->name : name_in_spec,
+                 .type = element_type_of(tensor->type)};
+  if (!has_weight(&answers->weights, array.name)) return true;
+  bool ok = take_weight(&answers->weights, &array, &(const char *){0});
+  answer_with(answers, array, tensor);
+  answers->has_used_weights = true;
+  return ok;
 }
 
 static int64_t answer_size(void *context, const char *name) {
@@ -90,11 +109,19 @@ static bool check_defines_used(const Answers *answers) {
   return true;
 }
 
+static bool check_weights_used(const Answers *answers) {
+  Words files = answers->options->weights;
+  bool is_used = !files.count || answers->has_used_weights;
+  FOR_EACH (weight, answers->model->weights) is_used |= has_weight(&answers->weights, weight->name);
+  return is_used ||
+         fail_in(files.items[0], "no tensor here is named like an input or a weight of the model");
+}
+
 // ---- Loading ----
 
-static bool is_among(const OnnxSpec *model, const char *argument) {
-  FOR_EACH (name, model->constants)
-    if (!strcmp(*name, argument) || are_alike(*name, argument)) return true;
+static bool became_constant(const Answers *answers, const Setting *argument) {
+  FOR_EACH (name, answers->model->constants)
+    if (find_like(answers, answers->options->arguments, *name) == argument) return true;
   return false;
 }
 
@@ -119,16 +146,16 @@ static const Options *options_for(const Answers *answers, const OnnxSpec *model)
   options.model_weights = weights_of(answers, model);
   options.defines = options.arguments = (Settings){0};
   FOR_EACH (argument, answers->options->arguments)
-    if (!is_among(model, argument->name)) PUSH(answers->arena, options.arguments, *argument);
+    if (!became_constant(answers, argument)) PUSH(answers->arena, options.arguments, *argument);
   return arena_copy(answers->arena, &options, sizeof options);
 }
 
 static bool import_model(Driver *driver, OnnxSpec *model) {
-  Answers answers = {driver->arena, driver->options};
-  OnnxRequest request = {driver->options->file, &answers, answer_input, answer_size};
+  Answers answers = {driver->arena, driver->options, model};
+  OnnxRequest request = {driver->options->file, &answers, answer_input, answer_weight, answer_size};
   bool ok = open_weights(driver->arena, driver->options, &answers.weights) &&
             import_onnx(driver->arena, &request, &driver->diags, model) && !answers.failed &&
-            check_defines_used(&answers);
+            check_defines_used(&answers) && check_weights_used(&answers);
   if (ok) driver->options = options_for(&answers, model);
   FOR_EACH (array, answers.arrays) free_array(array);
   close_weights(&answers.weights);

@@ -87,6 +87,7 @@ typedef struct {
 
   Names values;    // by their names in the model
   Names meanings;  // by their names in the spec
+  Names reserved;  // the model's inputs, outputs and weights: only they may have their names
   Names instances; // of functions, by their name and type
   Map folded;
   const char *kernel_name, *index_names[MAX_RANK + MAX_SUMMED];
@@ -154,7 +155,7 @@ void *find_named(const Names *names, const char *name, size_t length);
 void put_named(Names *names, const char *name, const void *item);
 // The nearest to `wish` that the language allows.
 const char *plain_name(Arena *arena, const char *wish);
-// The same, and unlike any earlier one.
+// The same, and unlike any earlier one, or any other that is reserved.
 const char *claim_name(Importer *im, const char *wish, Meaning meaning);
 // Gives the meaning of each name in the text in turn, moving `*at` past it; then NULL.
 const Meaning *next_meaning(const Importer *im, const char **at);

@@ -86,11 +86,16 @@ const char *plain_name(Arena *arena, const char *wish) {
   return strstr(TAKEN, arena_printf(arena, " %s ", name)) ? arena_printf(arena, "%s_", name) : name;
 }
 
+static bool is_free(const Importer *im, const char *name, const char *wish) {
+  return !find_named(&im->meanings, name, strlen(name)) &&
+         (!strcmp(name, wish) || !find_named(&im->reserved, name, strlen(name)));
+}
+
 const char *claim_name(Importer *im, const char *wish, Meaning meaning) {
   const char *stem = plain_name(im->arena, wish), *name = stem;
   Meaning *first = find_named(&im->meanings, stem, strlen(stem));
-  while (find_named(&im->meanings, name, strlen(name)))
-    name = arena_printf(im->arena, "%s_%d", stem, ++first->last_suffix + 1);
+  int *suffix = first ? &first->last_suffix : &(int){0};
+  while (!is_free(im, name, wish)) name = arena_printf(im->arena, "%s_%d", stem, ++*suffix + 1);
   put_named(&im->meanings, name, arena_copy(im->arena, &meaning, sizeof meaning));
   return name;
 }

@@ -166,7 +166,21 @@ static void add_inputs(Importer *im, const Onnx__GraphProto *graph, Interface *i
 }
 
 static void add_weight(Step *s, const void *stored) {
-  put_named(&s->im->values, s->stem, constant(s, s->stem, read_stored_tensor(s, stored)));
+  const OnnxRequest *request = s->im->request;
+  OnnxTensor own = read_stored_tensor(s, stored), given = own;
+  const Value *value = constant(s, s->stem, own);
+  given.name = s->stem;
+  if (!request->weight(request->context, &given, value->tensor->name)) {
+    s->im->diags->errors++;
+    return;
+  }
+  Dims shape = {0};
+  for (int n = 0; n < given.rank; n++) add_dim(s, &shape, number(s, given.extents[n]));
+  if (strcmp(spell_dims(s, shape), spell_dims(s, value->shape)) != 0)
+    refuse(s, "it is %s%s, but the tensor given is %s%s", type_name(own.type),
+           spell_dims(s, value->shape), type_name(own.type), spell_dims(s, shape));
+  value->tensor->data = given.data;
+  put_named(&s->im->values, s->stem, value);
 }
 
 // Those of the main graph give way to an input that was given.
@@ -262,8 +276,8 @@ const Value *translate_if(Step *s) {
 // Whether the value is all of a tensor that nothing reads, with its axes in order.
 static bool can_become_result(const Value *value) {
   const Tensor *tensor = value->tensor;
-  for (int n = 1; n < tensor->extents.rank; n++)
-    if (value->axis_of[n] < value->axis_of[n - 1]) return false;
+  for (int n = 0; n < tensor->extents.rank; n++)
+    if (value->axis_of[n] <= (n ? value->axis_of[n - 1] : NO_AXIS)) return false;
   return tensor->kind == TENSOR_LET && !tensor->is_needed;
 }
 
@@ -320,6 +334,24 @@ static void check_model(Importer *im) {
     report(s, "opset %" PRId64 " is not supported; the newest is %d", im->opset, NEWEST_OPSET);
 }
 
+// So "a.b" never becomes `a_b` in a model that has an "a_b" too.
+static void reserve_names(Importer *im, const Onnx__GraphProto *graph) {
+  for (size_t n = 0; n < graph->n_initializer; n++)
+    put_named(&im->reserved, or_empty(graph->initializer[n]->name), graph);
+  for (size_t n = 0; n < graph->n_output; n++)
+    put_named(&im->reserved, or_empty(graph->output[n]->name), graph);
+  for (size_t n = 0; n < graph->n_input; n++) {
+    const Onnx__TypeProto *type = graph->input[n]->type;
+    bool is_tensor = type && type->value_case == ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE;
+    const Onnx__TensorShapeProto *shape = is_tensor ? type->tensor_type->shape : NULL;
+    PUSH(im->arena, im->spec->names, or_empty(graph->input[n]->name));
+    for (size_t axis = 0; shape && axis < shape->n_dim; axis++)
+      if (shape->dim[axis]->value_case == ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_PARAM)
+        PUSH(im->arena, im->spec->names, shape->dim[axis]->dim_param);
+  }
+  FOR_EACH (name, im->spec->names) put_named(&im->reserved, *name, graph);
+}
+
 // The interface has the first choice of names, and then the indices.
 static void name_the_rest(Importer *im) {
   static const char LETTERS[] = "ijklmnoprstuvwqzabcdefgh";
@@ -345,6 +377,7 @@ bool import_onnx(Arena *arena, const OnnxRequest *request, Diags *diags, OnnxSpe
                  {.path = request->path},
                  .values = empty,
                  .meanings = empty,
+                 .reserved = empty,
                  .instances = empty,
                  .folded = empty};
   int errors = diags->errors;
@@ -352,6 +385,7 @@ bool import_onnx(Arena *arena, const OnnxRequest *request, Diags *diags, OnnxSpe
   im.model = read_model(&im);
   if (!im.model) return false;
   check_model(&im);
+  reserve_names(&im, im.model->graph);
   add_inputs(&im, im.model->graph, &(Interface){.extents = empty, .defaults = empty});
   name_outputs(&im, im.model->graph);
   name_the_rest(&im);

@@ -24,14 +24,17 @@ typedef struct {
   void *context;
   // Fills in the rest of a tensor that has a name and a type.
   Given (*input)(void *context, OnnxTensor *tensor);
+  // May replace an initializer's shape and data, under either name. False after an error.
+  bool (*weight)(void *context, OnnxTensor *tensor, const char *name_in_spec);
   // Gives the value for a named dimension, or -1 to leave it open.
   int64_t (*size)(void *context, const char *name);
 } OnnxRequest;
 
 typedef struct {
   const char *text;
-  LIST(OnnxTensor) weights;     // under their names in the spec
-  Labels labels;                // the model's names, where the spec has others
+  LIST(const char *) names; // of the inputs and their dimensions, from before the first question
+  LIST(OnnxTensor) weights; // under their names in the spec
+  Labels labels;            // the model's names, where the spec has others
   LIST(const char *) constants; // the model's inputs that became constants
   LIST(const char *) files;     // of external data
 } OnnxSpec;

@@ -266,8 +266,10 @@ const Value *translate_one_hot(Step *s) {
   Frame frame = new_frame(s, shape, NULL);
   for (int n = 0; n < shape.rank; n++)
     if (n != axis) add_dim(s, &at, frame.at.at[n]);
-  const char *is_on = text(s, "%s(i64(%s), %s) == %s", use_function(s, "from_end", T_I64),
-                           element(s, indices, at), spell(s, depth), spell(s, frame.at.at[axis]));
+  const char *place = text(s, "i64(%s)", element(s, indices, at));
+  if (s->im->opset >= 11)
+    place = text(s, "%s(%s, %s)", use_function(s, "from_end", T_I64), place, spell(s, depth));
+  const char *is_on = text(s, "%s == %s", place, spell(s, frame.at.at[axis]));
   return define(s, NULL, s->type, &frame,
                 only_if(s, is_on, element(s, values, (Dims){1, {number(s, 1)}}),
                         element(s, values, (Dims){1, {number(s, 0)}})));

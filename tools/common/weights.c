@@ -68,6 +68,12 @@ void close_weights(Weights *weights) {
 
 static bool are_equal(const char *a, const char *b) { return !strcmp(a, b); }
 
+bool has_weight(const Weights *weights, const char *name) {
+  for (const Candidate *at = map_get(&weights->by_name, key_of(name)); at; at = at->next)
+    if (are_equal(at->tensor->array.name, name)) return true;
+  return false;
+}
+
 static bool find_one(const Weights *weights, const char *name,
                      bool (*matches)(const char *, const char *), const Candidate **found) {
   for (const Candidate *at = map_get(&weights->by_name, key_of(name)); at; at = at->next) {

@@ -19,6 +19,7 @@ typedef struct {
 // either way, once nothing uses the arrays.
 bool open_weights(Arena *arena, const Options *options, Weights *weights);
 void close_weights(Weights *weights);
+bool has_weight(const Weights *weights, const char *name); // spelled exactly so; never an error
 // Gives the array the shape and the data of the tensor that has its name, and sets `path` to that
 // tensor's file; or to NULL, if there is none.
 bool take_weight(const Weights *weights, Array *array, const char **path);
