@@ -114,6 +114,24 @@ static bool never_wraps(const Node *node) {
   return node->range.lo > INT64_MIN / 2 && node->range.hi < INT64_MAX / 2;
 }
 
+static uint64_t gcd(uint64_t a, uint64_t b) { return b ? gcd(b, a % b) : a; }
+
+// Takes out a dividend's vector terms, and gives them, if no multiple of the divisor can lie among
+// its lanes. Else gives zero.
+static Node *take_lanes(Ir *ir, Poly *p, int64_t divisor) {
+  Poly lanes = {0}, scalars = {0};
+  uint64_t grain = (uint64_t)divisor;
+  for (const Term *t = p->terms; t < p->terms + p->count; t++) {
+    add_term(term_class(t) == 2 ? &lanes : &scalars, *t);
+    if (term_class(t) < 2)
+      grain = gcd(grain, (int64_t)t->coefficient < 0 ? -t->coefficient : t->coefficient);
+  }
+  Node *taken = poly_node(ir, &lanes);
+  if (taken->range.lo < 0 || taken->range.hi >= (int64_t)grain) return index_const(ir, 0);
+  *p = scalars;
+  return taken;
+}
+
 // (c * q + r) / c is q + r / c, and (c * q + r) % c is r % c.
 static Node *simplify_division(Ir *ir, Node *node) {
   Node *divisor = node->args[1];
@@ -130,10 +148,13 @@ static Node *simplify_division(Ir *ir, Node *node) {
     t->coefficient = (uint64_t)(c - moved * divisor->imm);
     add_term(&rest, *t);
   }
-  Node *r = poly_node(ir, &rest);
+  Node *lanes = take_lanes(ir, &rest, divisor->imm), *r = poly_node(ir, &rest);
   if (!never_wraps(r)) return node;
   bool small = r->range.lo >= 0 && r->range.hi < divisor->imm;
-  if (node->op == OP_MOD) return small ? r : binary(ir, OP_MOD, r, divisor);
+  if (node->op == OP_MOD) {
+    expand(&all, binary(ir, OP_ADD, small ? r : binary(ir, OP_MOD, r, divisor), lanes));
+    return poly_node(ir, &all);
+  }
   Node *part = small ? index_const(ir, 0) : binary(ir, OP_DIV, r, divisor);
   expand(&all, binary(ir, OP_ADD, poly_node(ir, &whole), part));
   return poly_node(ir, &all);
@@ -237,8 +258,6 @@ Nodes atoms_of(Ir *ir, Node *value) {
       if (position_in(atoms, t->atoms[i]) < 0) PUSH(&ir->arena, atoms, t->atoms[i]);
   return atoms;
 }
-
-static uint64_t gcd(uint64_t a, uint64_t b) { return b ? gcd(b, a % b) : a; }
 
 int64_t known_divisor(Ir *ir, Node *value) {
   Poly p;

@@ -40,6 +40,7 @@ Type implied_type(const Node *node) {
   case OP_VECTOR:
   case OP_EXTRACT:
   case OP_PERMUTE:
+  case OP_MIX:
   case OP_SHUFFLE: return node->args[0]->type;
   case OP_SELECT: return node->args[1]->type;
   case OP_EXCHANGE: return node->args[3]->type;

@@ -242,6 +242,20 @@ static const char *check_lane_choice(const Node *node) {
   return NULL;
 }
 
+static const char *check_mix(const Node *node) {
+  int vectors = node->count - node->lanes, lanes = node->args[0]->lanes;
+  if (vectors < 1 || lanes == 1) return "needs vectors, and then a constant for each lane";
+  for (int n = 0; n < node->count; n++) {
+    const Node *arg = node->args[n];
+    if (n < vectors && (arg->type != node->type || arg->lanes != lanes))
+      return "has vectors of different types";
+    if (n >= vectors && (!is_const(arg) || arg->type != T_I64 || arg->imm < 0 ||
+                         arg->imm >= (int64_t)vectors * lanes))
+      return "names a lane that is not there";
+  }
+  return NULL;
+}
+
 static const char *check_op(const Node *node, Level level) {
   switch (node->op) {
   case OP_CONST: return check_constant(node);
@@ -265,6 +279,7 @@ static const char *check_op(const Node *node, Level level) {
     return NULL;
   case OP_EXTRACT:
   case OP_PERMUTE: return check_lane_choice(node);
+  case OP_MIX: return check_mix(node);
   case OP_ATOMIC:
   case OP_EXCHANGE: return check_atomic(node);
   case OP_PHASE:

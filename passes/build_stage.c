@@ -83,7 +83,7 @@ static Node *end_read(Builder *b, const Node *tensor, int dimension, bool upper)
 static void narrow_to_readers(Builder *b, const Member *m, Node *index, Node **bounds) {
   Node *write = first_write(m->each);
   int dimension = position_in(subscripts_of(write), index);
-  if (writes_of(m->each).count > 1 || dimension < 0 ||
+  if (writes_of(m->each).count > 1 || dimension < 0 || index == running_index(b->ir, m->each) ||
       position_in(b->g->locals, tensor_of(write)) < 0)
     return;
   Node *first = end_read(b, tensor_of(write), dimension, false),

@@ -36,6 +36,44 @@ static bool is_contiguous(Ir *ir, const Group *g, Node *access, Node *index) {
   return true;
 }
 
+Node *spacing_along(Ir *ir, const Node *access, Node *index) {
+  Node *offset = index_const(ir, 0);
+  Linear form;
+  for (int d = 0; d < tensor_of(access)->count; d++)
+    offset =
+        plus(ir, times(ir, offset, tensor_of(access)->args[d]), subscripts_of(access).items[d]);
+  return linear_in(ir, offset, index, &form) ? form.coefficient : NULL;
+}
+
+static bool is_near(Ir *ir, const Node *access, Node *index) {
+  Node *spacing = spacing_along(ir, access, index);
+  return spacing && is_const(spacing) && spacing->imm >= -MAX_NEAR_SPACING &&
+         spacing->imm <= MAX_NEAR_SPACING;
+}
+
+Node *crossing_index(Ir *ir, const Group *g, Node *each, Node *access, Node *index) {
+  Node *spacing = spacing_along(ir, access, index);
+  if (!spacing || spacing->free_count || is_near(ir, access, index) || each->uses & USES_LOOP ||
+      first_write(each)->kind != COMBINE_SET || position_in(g->locals, tensor_of(access)) >= 0)
+    return NULL;
+  FOR_ARGS (other, each, 1) {
+    spacing = spacing_along(ir, access, *other);
+    if (spacing && is_int(spacing, 1) && is_rectangular(*other, indices_of(each)) &&
+        is_rectangular(index, indices_of(each)) && guess_length(ir, *other) >= 8 &&
+        length_of(ir, *other) != g->short_length)
+      return *other;
+  }
+  return NULL;
+}
+
+// What an access whose lanes are not consecutive costs, in instructions.
+static double scattered_cost(Ir *ir, const Group *g, Node *each, Node *access, Node *index,
+                             int width) {
+  bool is_mixed =
+      !g->has_atomics && (is_near(ir, access, index) || crossing_index(ir, g, each, access, index));
+  return is_mixed ? 3 + operations_in(access) : width * 1.5;
+}
+
 // Instructions for the whole statement, with vectors along those indices.
 static double cost_with(Ir *ir, const Group *g, Node *each, Nodes nodes, Nodes laned, int width) {
   double cost = 0;
@@ -54,7 +92,7 @@ static double cost_with(Ir *ir, const Group *g, Node *each, Nodes nodes, Nodes l
     }
     if (along && (node->op == OP_READ || node->op == OP_WRITE) &&
         !is_contiguous(ir, g, node, along))
-      count *= width * 1.5 / operations_in(node);
+      count *= scattered_cost(ir, g, each, node, along, width) / operations_in(node);
     if (node->op == OP_FOLD && position_in(laned, node->args[0]) >= 0) count *= 2 * log2(width) + 4;
     cost += count;
   }
@@ -72,6 +110,13 @@ static bool makes_ragged(Ir *ir, Nodes nodes, Node *index) {
       return true;
   }
   return false;
+}
+
+// A CPU can scan within a vector.
+static bool can_take_lanes(Ir *ir, const Group *g, Node *each, Nodes nodes, Node *index) {
+  bool is_scanned = !g->has_atomics && index == running_index(ir, each);
+  return (is_scanned || is_parallel(ir, g, each, index)) && !makes_ragged(ir, nodes, index) &&
+         length_of(ir, index) != g->short_length;
 }
 
 // A fold in the operand that uses none of the chain's indices runs before the chain does.
@@ -95,15 +140,16 @@ Nodes choose_lanes(Ir *ir, const Group *g, Node *each, int width) {
   Nodes nodes = all_nodes(&ir->arena, each), best = {0}, of_folds = {0},
         indices = innermost_first(ir, each);
   FoldSites sites = folds_in(ir, each);
-  FOR_EACH (site, sites)
-    if (is_innermost(ir, site) && (g->has_atomics || !gathers_ragged(ir, site)))
-      PUSH(&ir->arena, of_folds, site->chain.items[site->chain.count - 1]);
+  FOR_EACH (site, sites) {
+    Node *index = site->chain.items[site->chain.count - 1];
+    if (is_innermost(ir, site) && (g->has_atomics || !gathers_ragged(ir, site)) &&
+        length_of(ir, index) != g->short_length)
+      PUSH(&ir->arena, of_folds, index);
+  }
   double least = cost_with(ir, g, each, nodes, best, width);
   for (int n = 0; n <= indices.count; n++) {
     Nodes option = n < indices.count ? one_node(ir, indices.items[n]) : of_folds;
-    if (n < indices.count &&
-        (!is_parallel(ir, g, each, option.items[0]) || makes_ragged(ir, nodes, option.items[0])))
-      continue;
+    if (n < indices.count && !can_take_lanes(ir, g, each, nodes, option.items[0])) continue;
     double cost = cost_with(ir, g, each, nodes, option, width);
     if (cost < least) best = option, least = cost;
   }
@@ -130,7 +176,7 @@ static bool is_own(Ir *ir, Node *each, Node *index) {
 }
 
 static bool pair_up(Ir *ir, Node *each, Node *column, Contraction *c) {
-  Node *product = c->site.operand;
+  Node *product = c->product;
   bool left = mentions(ir, product->args[0], column);
   if (left == mentions(ir, product->args[1], column) || guess_length(ir, column) < MIN_SIDE)
     return false;
@@ -148,14 +194,22 @@ static bool pair_up(Ir *ir, Node *each, Node *column, Contraction *c) {
   return c->row != NULL;
 }
 
-bool find_contraction(Ir *ir, Node *each, Nodes columns, Contraction *out) {
+static Node *unmasked(Ir *ir, Node *term, const Node *column) {
+  bool is_masked = term->op == OP_SELECT && !term->args[0]->uses &&
+                   !mentions(ir, term->args[0], column) &&
+                   term->args[2] == int_const(ir, term->type, 0);
+  return is_masked ? term->args[1] : term;
+}
+
+static bool find(Ir *ir, Node *each, Nodes columns, bool takes_masks, Contraction *out) {
   FoldSites sites = folds_in(ir, each);
   if (running_index(ir, each) || nodes_with_op(&ir->arena, each, OP_LOOP).count) return false;
   FOR_EACH (column, columns) {
     FOR_EACH (site, sites) {
       out->site = *site;
+      out->product = takes_masks ? unmasked(ir, site->operand, *column) : site->operand;
       bool is_product = site->node->op == OP_FOLD && site->node->kind == COMBINE_SUM &&
-                        site->operand->op == OP_MUL;
+                        out->product->op == OP_MUL;
       FOR_EACH (index, site->chain) is_product &= !lo_of(*index)->uses && !hi_of(*index)->uses;
       if (is_product && !(site->operand->uses & USES_LOOP) && is_own(ir, each, *column) &&
           pair_up(ir, each, *column, out))
@@ -163,4 +217,12 @@ bool find_contraction(Ir *ir, Node *each, Nodes columns, Contraction *out) {
     }
   }
   return false;
+}
+
+bool find_contraction(Ir *ir, Node *each, Nodes columns, Contraction *out) {
+  return find(ir, each, columns, false, out);
+}
+
+bool find_masked_contraction(Ir *ir, Node *each, Nodes columns, Contraction *out) {
+  return find(ir, each, columns, true, out);
 }

@@ -82,6 +82,8 @@ static bool find_ties(Flow *flow, const Group *g, Member *producer) {
       }
     }
   }
+  int running = position_in(indices_of(producer->each), running_index(flow->ir, producer->each));
+  if (running >= 0) producer->ties[running].axis = NULL;
   return is_read;
 }
 
@@ -92,8 +94,16 @@ typedef struct {
   Nodes skipped;
 } Gathering;
 
+// A scan writes all of a temporary of its own, block by block. A CPU's task can hold a row of it.
+static bool is_near_scan(const Flow *flow, Node *each) {
+  return flow->c->target->group_threads == 1 && running_index(flow->ir, each);
+}
+
 static bool only_group_reads(Gathering *ga, const Node *tensor) {
-  if (!sole_definition(ga->flow, tensor)) return false;
+  Positions writers = usage_of(ga->flow, tensor)->writers;
+  bool is_scan =
+      writers.count == 1 && is_near_scan(ga->flow, ga->flow->statements.items[writers.items[0]]);
+  if (!is_scan && !sole_definition(ga->flow, tensor)) return false;
   FOR_EACH (reader, usage_of(ga->flow, tensor)->readers)
     if (!any_between(ga->joined, *reader - 1, *reader + 1)) return false;
   return true;
@@ -121,9 +131,16 @@ static const char *check_order(Gathering *ga, Node *each) {
   return NULL;
 }
 
+// Whether a task would hold more than a row of what the member writes, given those axes.
+static bool is_too_large(Ir *ir, const Member *m, Nodes axes) {
+  int whole = 0;
+  FOR_ARGS (index, m->each, 1)
+    whole += position_in(axes, tie_of(m, *index).axis) < 0 && guess_length(ir, *index) > MAX_HALO;
+  return whole > 1;
+}
+
 static const char *check_region(Gathering *ga, const Member *m, Nodes *axes) {
   Ir *ir = ga->flow->ir;
-  int whole = 0;
   FOR_EACH (axis, ga->group->axes) {
     int count = 0;
     FOR_ARGS (index, m->each, 1) count += tie_of(m, *index).axis == *axis;
@@ -132,11 +149,12 @@ static const char *check_region(Gathering *ga, const Member *m, Nodes *axes) {
   }
   FOR_ARGS (index, m->each, 1) {
     Tie tie = tie_of(m, *index);
-    whole += !tie.axis && guess_length(ir, *index) > MAX_HALO;
     if (tie.axis && tie.after - tie.before > MAX_HALO) return "its halo would be too wide";
   }
   if (!axes->count) return "every tile of the stage needs all of it";
-  return whole > 1 ? "each tile of the stage would need too much of it" : NULL;
+  for (const Member *other = ga->group->members.items; other < root_of(ga->group); other++)
+    if (is_too_large(ir, other, *axes)) return "the stage's tiles would grow too large";
+  return is_too_large(ir, m, *axes) ? "each tile of the stage would need too much of it" : NULL;
 }
 
 static const char *check_cost(Gathering *ga, const Member *m, Nodes axes, Nodes locals) {
@@ -222,7 +240,7 @@ Group gather_group(Flow *flow, int position) {
     }
     Member m = {.each = each, .ties = NEW(&ir->arena, Tie, indices_of(each).count)};
     const char *reason = "it is not written whole by one statement";
-    if (is_definition(ir, each))
+    if (is_definition(ir, each) || is_near_scan(flow, each))
       reason = find_ties(flow, &g, &m) ? try_joining(&ga, &m) : "a scatter combines into it";
     report(&ga, each, reason);
     if (reason) PUSH(flow->arena, ga.skipped, each);

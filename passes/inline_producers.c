@@ -33,6 +33,9 @@ static double evaluations(const Producer *p, const Node *reader, const Node *rea
     count *= guess_length(ir, index);
     in_fold = true;
   }
+  // A CPU takes all of a short last index at once.
+  Node *channel = p->flow->c->target->group_threads == 1 ? channel_of(ir, reader) : NULL;
+  if (channel && in_fold && !depends_on(read, channel)) count /= guess_length(ir, channel);
   while (!in_fold && indices.count && !depends_on(read, indices.items[indices.count - 1]))
     indices.count--;
   return count * guess_points(ir, indices);

@@ -29,6 +29,7 @@ Schedule with_move(Arena *arena, Schedule schedule, Move move) {
 
 static int value_for(const Tuning *tuning, Move usual, Settables values) {
   const Move *forced = find_move(tuning->forced, usual.knob, usual.site);
+  if (!forced) forced = find_move(tuning->forced, usual.knob, 0);
   for (int n = 0; forced && n < values.count; n++)
     if (values.items[n] == forced->value) return forced->value;
   if (!tuning->seed) return usual.value;

@@ -3,7 +3,8 @@
 // sets one knob at one site, and a *schedule* is a list of moves, such as
 // "inline@5c0ffee1=0 vectors@0badf00d=4". The empty schedule is the default.
 //
-// A site is known by its structure, so it keeps its moves when names, lines or sizes change.
+// A site is known by its structure, so it keeps its moves when names, lines or sizes change. A move
+// at site zero holds for every site that has none of its own.
 #ifndef KILN_PASSES_KNOBS_H
 #define KILN_PASSES_KNOBS_H
 

@@ -26,11 +26,16 @@ static bool slides(Ir *ir, const Contraction *c) {
   return false;
 }
 
+bool convolves_with_columns(Ir *ir, const Contraction *c) {
+  return slides(ir, c) && !mentions(ir, c->row_operand, c->column) &&
+         c->column_operand->free_count == c->site.chain.count + 1;
+}
+
 bool is_large_product(const Compilation *c, Node *each) {
   Ir *ir = c->kernel->ir;
   Contraction product;
   if (c->target->group_threads > 1 || each->op != OP_EACH || !(each->uses & USES_LOOP) ||
-      !find_contraction(ir, each, innermost_first(ir, each), &product))
+      !find_masked_contraction(ir, each, innermost_first(ir, each), &product))
     return false;
   return guess_points(ir, product.site.chain) >= LEAST_TERMS &&
          (is_weights(ir, product.column_operand) || is_weights(ir, product.row_operand) ||
@@ -66,7 +71,7 @@ bool collapse_rows(Scheduler *s, Group *g, const Contraction *c) {
   Node *flat = new_each(ir, joined(ir, one_node(ir, row), others), args_from(writes, 0), each->loc);
   Group collapsed = single_group(s->c, flat);
   Contraction same;
-  if (!find_contraction(ir, flat, one_node(ir, c->column), &same)) return false;
+  if (!find_masked_contraction(ir, flat, one_node(ir, c->column), &same)) return false;
   collapsed.moves = g->moves;
   collapsed.fused = one_node(ir, each);
   *g = collapsed;

@@ -10,6 +10,9 @@
 
 #include "ir/node.h"
 
+// A CPU takes lanes that lie at most this many elements apart from whole vectors.
+enum { MAX_NEAR_SPACING = 4 };
+
 typedef struct {
   Node *offset, *stride, *step, *threads, *spacing;
   int copies, lanes;

@@ -126,11 +126,29 @@ Node *extreme_lane(Ir *ir, Node *value, bool greatest);
 bool is_known(Lowering *l, Node *slack);
 Node *at_least_zero(Lowering *l, Node *slack);
 
+// Where the lanes of one access lie.
+typedef struct {
+  Node *tensor, *base, *offset, *mask;
+  Node *spacing; // between lanes; NULL for a gather
+  int lanes, alignment;
+  bool is_free; // it may load anything inside the tensor
+} Place;
+
 // lower_memory.c
+Place locate_read(Lowering *l, Node *read);
+Node *load_place(Lowering *l, Place p);
 Node *address_of(Lowering *l, Node *tensor);
 Node *element_offset(Lowering *l, Node *access);
 Node *lower_read(Lowering *l, Node *read);
 void lower_writes(Lowering *l, Nodes writes);
+
+// lower_strided.c. The loads give NULL where they do not apply.
+Node *mix_lanes(Ir *ir, Nodes vectors, const int *numbers, int lanes);
+Node *in_all_lanes(Ir *ir, Node *value, int lanes);
+Node *load_near_lanes(Lowering *l, Place p);
+Node *load_transposed(Lowering *l, Node *read, Place p);
+// Turns stores that between them fill whole vectors into stores of those vectors.
+void join_strided_stores(Lowering *l, Place *places, Node **values, int total);
 
 // lower_loops.c
 typedef struct Loop {

@@ -71,6 +71,8 @@ static Node *term_counts(Lowering *l, const Folding *f) {
 }
 
 static Node *add_term(Lowering *l, Node *sum, Node *term) {
+  if (term->op == OP_SELECT && !term->args[0]->uses && is_int(lower_value(l, term->args[0]), 1))
+    term = term->args[1];
   if (term->op != OP_MUL || !is_float(term->type))
     return binary(l->ir, OP_ADD, sum, lower_value(l, term));
   Node *a = lower_value(l, term->args[0]);

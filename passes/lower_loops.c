@@ -2,6 +2,8 @@
 #include "passes/judge.h"
 #include "passes/matrix.h"
 
+#include <stdlib.h>
+
 typedef struct {
   Loop loop;
   Layout layout;
@@ -231,8 +233,92 @@ void run_one_step(Lowering *l, Loop loop, Node *start, Node *hi) {
   run_step(l, &(Run){loop, layout_of(l->ir, loop.index), start, hi, true}, start);
 }
 
+// The places, counted in vectors from the start of the range, at which a step has an interior.
+typedef struct {
+  Node *first, *last;
+} Stretch;
+
+// Narrows the stretch to where a slack holds, given as it is for a step at `place`.
+static bool narrow_stretch(Ir *ir, Stretch *s, Node *slack, Node *place) {
+  Linear form;
+  if (!linear_in(ir, slack, place, &form) || !is_const(form.coefficient)) return false;
+  int64_t rise = form.coefficient->imm;
+  Node *bound = floor_div(ir, form.rest, index_const(ir, rise ? llabs(rise) : 1));
+  if (rise > 0) s->first = greater(ir, s->first, times_imm(ir, bound, -1));
+  if (rise < 0) s->last = lesser(ir, s->last, bound);
+  if (!rise)
+    s->last =
+        choose(ir, binary(ir, OP_LE, index_const(ir, 0), slack), s->last, index_const(ir, -1));
+  return true;
+}
+
+// Runs the vectors from `from` to `to` in the general copy of the body.
+static void run_borders(Lowering *l, const Run *run, Node *from, Node *to) {
+  Ir *ir = l->ir;
+  Run single = *run;
+  single.layout.copies = 1;
+  Node *place = open_counted(l, from, to);
+  Node *start = plus(ir, run->lo, times(ir, place, run->layout.stride));
+  know(l, plus_imm(ir, minus(ir, run->hi, start), -1));
+  run_cold_step(l, &single, start);
+  close_counted(l, place);
+}
+
+static void run_interior(Lowering *l, const Run *run, Node *first, Node *steps, Nodes slacks,
+                         Node *place) {
+  Ir *ir = l->ir;
+  Node *counter = open_counted(l, index_const(ir, 0), steps);
+  Node *at = plus(ir, first, times_imm(ir, counter, run->layout.copies));
+  FOR_EACH (slack, slacks) know(l, canonical(ir, replace(ir, *slack, place, at)));
+  bind_index(l, run, plus(ir, run->lo, times(ir, at, run->layout.stride)), run->layout.copies);
+  run->loop.step(l, run->loop.context);
+  pop_frame(l);
+  close_counted(l, counter);
+}
+
+// A CPU's loop over vectors works out where its interior lies, and runs that without any test. One
+// copy of the general body serves the borders on both sides.
+static bool run_split(Lowering *l, const Run *run, Node *from, Node *to) {
+  Ir *ir = l->ir;
+  int copies = run->layout.copies;
+  if (l->threads > 1 || run->layout.lanes == 1 || run->loop.is_scalar || run->is_ragged)
+    return false;
+  Node *zero = index_const(ir, 0), *begin = times_imm(ir, from, copies);
+  Node *span = greater(ir, minus(ir, run->hi, run->lo), zero);
+  Node *end = lesser(ir, times_imm(ir, to, copies), ceil_div(ir, span, run->layout.stride));
+  Node *place = new_index(ir, "place", zero, end);
+  Node *start = plus(ir, run->lo, times(ir, place, run->layout.stride));
+  bool is_whole = known_divisor(ir, span) % run->layout.step->imm == 0;
+  bind_index(l, run, start, copies);
+  Nodes slacks = interior_of(l, run);
+  pop_frame(l);
+  Stretch stretch = {begin, plus_imm(ir, end, -copies)};
+  bool has_borders = false;
+  FOR_EACH (slack, slacks) {
+    if (!narrow_stretch(ir, &stretch, *slack, place)) return false;
+    has_borders |= !is_whole || *slack != minus(ir, minus(ir, run->hi, start), run->layout.step);
+  }
+  if (!has_borders || !is_tame(ir, minus(ir, run->hi, run->lo))) return false;
+  Node *first = stretch.first == begin ? begin : lesser(ir, stretch.first, end);
+  Node *steps = greater(
+      ir, plus_imm(ir, floor_div(ir, minus(ir, stretch.last, first), index_const(ir, copies)), 1),
+      zero);
+  Node *rest = plus(ir, first, times_imm(ir, steps, copies));
+  if (first == begin) {
+    run_interior(l, run, first, steps, slacks, place);
+    run_borders(l, run, rest, end);
+    return true;
+  }
+  Node *side = open_counted(l, zero, index_const(ir, 2)), *is_left = binary_imm(ir, OP_EQ, side, 0);
+  run_borders(l, run, choose(ir, is_left, begin, rest), choose(ir, is_left, first, end));
+  run_interior(l, run, first, choose(ir, is_left, steps, zero), slacks, place);
+  close_counted(l, side);
+  return true;
+}
+
 static void run_steps(Lowering *l, const Run *run, Node *from, Node *to) {
   Ir *ir = l->ir;
+  if (run_split(l, run, from, to)) return;
   Node *step = lower_value(l, run->layout.step), *counter = open_counted(l, from, to);
   Node *start = plus(ir, run->lo, times(ir, counter, step));
   // A range of whole steps has no tail.
@@ -301,13 +387,32 @@ static void start_running(Lowering *l, Node *loop) {
   }
 }
 
+// Combines into each lane those before it, doubling the distance in each round.
+static Node *scan_lanes(Lowering *l, Combiner combiner, Node *terms, Node *identity) {
+  int lanes = terms->lanes, *numbers = NEW(l->arena, int, lanes);
+  for (int bit = 1; bit < lanes; bit *= 2) {
+    for (int n = 0; n < lanes; n++) numbers[n] = n & bit ? (n & -bit) - 1 : lanes + n;
+    Nodes pair = {(Node *[]){terms, in_all_lanes(l->ir, identity, lanes)}, 2, 2};
+    terms = combine(l->ir, combiner, mix_lanes(l->ir, pair, numbers, lanes), terms);
+  }
+  return terms;
+}
+
 Node *lower_running(Lowering *l, Node *running) {
+  Ir *ir = l->ir;
   Frame *frame = frame_of(l, running->args[0]);
   Node *variable = map_get(&l->runs, running_key(l, running, frame->outer)),
-       *old = get(l, variable);
-  Node *next = combine(l->ir, running->kind, old, lower_value(l, running->args[1]));
-  set(l, variable, choose(l->ir, in_range(l, frame), next, old));
-  return next;
+       *old = get(l, variable), *term = lower_value(l, running->args[1]);
+  if (frame->lanes == 1) {
+    Node *next = combine(ir, running->kind, old, term);
+    set(l, variable, choose(ir, in_range(l, frame), next, old));
+    return next;
+  }
+  Node *identity = identity_of(ir, running->kind, running->type);
+  term = in_all_lanes(ir, choose(ir, in_range(l, frame), term, identity), frame->lanes);
+  term = scan_lanes(l, running->kind, term, identity);
+  set(l, variable, combine(ir, running->kind, old, one_lane(ir, term, frame->lanes - 1)));
+  return combine(ir, running->kind, old, term);
 }
 
 // A failed read gives zero, on which a `while` may never end. So in a stage each one counts its
@@ -383,15 +488,18 @@ static void lower_sequence(Lowering *l, Node *loop) {
 }
 
 // A math function is a long chain of dependent instructions, and a CPU overlaps the chains of
-// several copies only if their instructions alternate.
+// several copies only if their instructions alternate. Narrow integers fill a register only
+// together.
 static bool should_interleave(Lowering *l, Node *loop) {
   if (l->threads > 1 || l->is_cold || loop->uses & USES_LOOP ||
       layout_of(l->ir, loop->args[0]).lanes == 1)
     return false;
+  for (const Frame *frame = l->frame; frame; frame = frame->outer)
+    if (frame->copies > MAX_NEAR_SPACING) return false; // squares are transposed vector by vector
   Nodes nodes = all_nodes(l->arena, loop);
   FOR_EACH (node, nodes)
     if (has_trait(*node, MATH) && depends_on(*node, loop->args[0])) return true;
-  return false;
+  return has_narrow_data(l->arena, loop->args[1], loop->args[0]);
 }
 
 static void lower_statement(Lowering *l, Node *node) {

@@ -4,14 +4,6 @@
 
 enum { STREAM_ALIGNMENT = 16 }; // which is all that malloc promises
 
-// Where the lanes of one access lie.
-typedef struct {
-  Node *tensor, *base, *offset, *mask;
-  Node *spacing; // between lanes; NULL for a gather
-  int lanes, alignment;
-  bool is_free; // it may load anything inside the tensor
-} Place;
-
 // A stage sees the host's variables as they are when it is launched.
 static Node *get_on_host(Lowering *l, Node *variable) {
   Node *value = l->host ? map_get(&l->variables, variable->id) : variable;
@@ -100,8 +92,6 @@ static Place for_instruction(Lowering *l, Place p) {
   return p;
 }
 
-static Node *load(Lowering *l, Place p);
-
 static bool has_whole_rows(Lowering *l, const Place *p) {
   Node *tensor = p->tensor;
   return has_aligned_base(l, tensor) &&
@@ -122,8 +112,8 @@ static Node *aligned_lane(Lowering *l, Place p, int lane) {
     for (int n = lane - place; n < lane - place + p.lanes; n++)
       if (n >= 0 && n < p.lanes) mask = binary(ir, OP_OR, mask, one_lane(ir, p.mask, n));
     return one_lane(ir,
-                    load(l, (Place){tensor, p.base, start, mask, p.spacing, p.lanes,
-                                    vector_alignment(l, &p), p.is_free}),
+                    load_place(l, (Place){tensor, p.base, start, mask, p.spacing, p.lanes,
+                                          vector_alignment(l, &p), p.is_free}),
                     place);
   }
   return NULL;
@@ -151,15 +141,17 @@ static Node *load_pairs(Lowering *l, Node access) {
   return vector;
 }
 
-static Node *load(Lowering *l, Place p) {
+Node *load_place(Lowering *l, Place p) {
   Ir *ir = l->ir;
   Type type = p.tensor->type;
   if (is_int(p.mask, 0)) return int_const(ir, type, 0);
+  Node *mixed = load_near_lanes(l, p);
+  if (mixed) return mixed;
   if (is_split_by_lane(l, &p)) {
     Node **lanes = NEW(l->arena, Node *, p.lanes);
     for (int n = 0; n < p.lanes; n++) {
       lanes[n] = aligned_lane(l, p, n);
-      if (!lanes[n]) lanes[n] = load(l, lane_place(ir, p, n));
+      if (!lanes[n]) lanes[n] = load_place(l, lane_place(ir, p, n));
     }
     return vector_of(ir, lanes, p.lanes);
   }
@@ -223,28 +215,34 @@ static void prefetch_next_rows(Lowering *l, Node *read, Place p) {
     append(l, (Node){.op = OP_PREFETCH, ARGS(p.base, plus_imm(ir, first, n))});
 }
 
-Node *lower_read(Lowering *l, Node *read) {
-  Node *tensor = tensor_of(read), *mask = bool_const(l->ir, true);
-  if (tensor->kind == ROLE_HOST) return address_of(l, tensor);
-  if (!l->host)
-    return append(l, (Node){.op = OP_FETCH, .type = read->type, ARGS(address_of(l, tensor))});
-  if (stays_in_shared(l, read)) return load(l, locate(l, read, mask));
-  if (read->kind != SAFE) mask = mask_at(l, l->frame);
+Place locate_read(Lowering *l, Node *read) {
+  Node *mask = read->kind == SAFE ? bool_const(l->ir, true) : mask_at(l, l->frame);
   for (int i = 0; read->kind == SAFE && i < read->free_count; i++) {
     Frame *frame = frame_of(l, read->free[i]);
     if (!frame->is_clamped) mask = binary(l->ir, OP_AND, mask, in_range(l, frame));
   }
+  return locate(l, read, mask);
+}
+
+Node *lower_read(Lowering *l, Node *read) {
+  Node *tensor = tensor_of(read);
+  if (tensor->kind == ROLE_HOST) return address_of(l, tensor);
+  if (!l->host)
+    return append(l, (Node){.op = OP_FETCH, .type = read->type, ARGS(address_of(l, tensor))});
+  if (stays_in_shared(l, read)) return load_place(l, locate(l, read, bool_const(l->ir, true)));
+  Place place = locate_read(l, read);
+  Node *transposed = load_transposed(l, read, place);
+  if (transposed) return transposed;
   // On a GPU, neighbours that read one element under different conditions would each load it. They
   // share the load if its only condition is to be inside the tensor.
-  Place place = locate(l, read, mask);
   bool is_own = tensor->kind == ROLE_LOCAL || map_get(&l->written, tensor->id);
-  if (l->loads_freely && !is_own && !is_const(mask) &&
+  if (l->loads_freely && !is_own && !is_const(place.mask) &&
       (place.lanes == 1 || has_whole_rows(l, &place))) {
     place.mask = bool_const(l->ir, true);
     place.is_free = true;
   }
   prefetch_next_rows(l, read, place);
-  return load(l, place);
+  return load_place(l, place);
 }
 
 static void store_as_is(Lowering *l, Place p, Node *mask, Node *value) {
@@ -303,7 +301,7 @@ static void write_place(Lowering *l, Place p, Combiner combiner, Node *value) {
     store(l, p, value);
   } else if (l->threads == 1) {
     l->epoch++;
-    store(l, p, combined(l->ir, combiner, load(l, p), value));
+    store(l, p, combined(l->ir, combiner, load_place(l, p), value));
   } else {
     for (int n = 0; n < p.lanes; n++)
       update_atomically(l, p.lanes > 1 ? lane_place(l->ir, p, n) : p, combiner,
@@ -355,8 +353,12 @@ void lower_writes(Lowering *l, Nodes writes) {
       in_memory &= !registers[n++];
     }
   }
+  if (in_memory && writes.items[0]->kind == COMBINE_SET)
+    join_strided_stores(l, places, values, count);
   Node *streams = in_memory ? can_stream(l, places, count) : bool_const(l->ir, false);
   if (!is_int(streams, 0)) {
+    // Else each arm would compute the values, with all that they load held in registers till then.
+    for (int n = 0; n < count; n++) values[n] = get(l, new_variable(l, values[n], places[n].lanes));
     Node *arms[2];
     for (int arm = 0; arm < 2; arm++) {
       open_scope(l);

@@ -9,6 +9,11 @@
 
 // With fewer rows than this, each of more terms than that, the folds are split instead.
 enum { CPU_FEW_ROWS = 8, CPU_LONG_ROW = 1 << 16, GPU_FEW_ROWS = 128, GPU_LONG_ROW = 1 << 14 };
+// Columns of more terms than this outgrow a CPU's first cache and its address translations.
+enum { CPU_LONG_COLUMN = 256 };
+// A CPU shares out a single fold from this many terms, so that they stay with the core that wrote
+// them.
+enum { CPU_LONG_FOLD = 1 << 13 };
 
 static Group copy_group(Ir *ir, const Group *g) {
   Group copy = *g;
@@ -46,28 +51,46 @@ static bool folds_along_row(const Group *g, const Node *each) {
   return each->uses & USES_LOOP && indices_of(each).count > g->axes.count;
 }
 
+// The last part joins the chunks that the others compute.
+static Nodes tile_parts(Scheduler *s, Nodes parts, bool is_usual) {
+  Nodes stages = {0};
+  bool was_fallback = s->is_fallback;
+  FOR_EACH (part, parts) {
+    Group alone = single_group(s->c, *part);
+    bool is_last = part == &parts.items[parts.count - 1];
+    if (!is_last) alone.chunk = indices_of(*part).items[0];
+    s->is_fallback = !is_usual || (is_last && parts.count > 1);
+    stages = joined(s->ir, stages, tile(s, &alone));
+  }
+  s->is_fallback = was_fallback;
+  return stages;
+}
+
 static Nodes tile_with_split_folds(Scheduler *s, Group *g) {
   Ir *ir = s->ir;
   // Each chunk would repeat a fold that was merged into another.
   Nodes apart = outline_folds_in(ir, inline_plain_locals(ir, g));
   Nodes statements = merge_softmax_in(s->c, apart), stages = {0};
-  bool was_fallback = s->is_fallback;
-  s->is_fallback = g->axes.count > 0;
   FOR_EACH (statement, statements) {
     bool is_last = statement == &statements.items[statements.count - 1];
     bool splits = (*statement)->uses & USES_LOOP && !running_index(ir, *statement) &&
                   (is_last || !folds_along_row(g, *statement));
-    Nodes parts = splits ? split_folds(s, *statement) : one_node(ir, *statement);
-    FOR_EACH (part, parts) {
-      Group alone = single_group(s->c, *part);
-      bool is_fallback = s->is_fallback;
-      s->is_fallback |= parts.count > 1 && part == &parts.items[parts.count - 1];
-      stages = joined(ir, stages, tile(s, &alone));
-      s->is_fallback = is_fallback;
-    }
+    bool is_usual = !g->axes.count || (splits && folds_columns(s, *statement));
+    Node *each =
+        splits && s->target->group_threads == 1 ? flatten_indices(ir, *statement) : *statement;
+    Nodes parts = splits ? split_folds(s, each) : one_node(ir, each);
+    stages = joined(ir, stages, tile_parts(s, parts, is_usual));
   }
-  s->is_fallback = was_fallback;
   return stages;
+}
+
+static bool has_long_columns(Scheduler *s, const Group *g) {
+  if (first_contraction(s, g, &(Contraction){0})) return false;
+  FOR_EACH (member, g->members) {
+    Nodes read = tensors_read(&s->ir->arena, member->each);
+    if (!overlap(read, g->locals) && folds_columns(s, member->each)) return true;
+  }
+  return false;
 }
 
 static Node *has_few_long_rows(Scheduler *s, const Group *g, const char **words) {
@@ -89,7 +112,11 @@ static Node *has_few_long_rows(Scheduler *s, const Group *g, const char **words)
     rows = clamped(ir, times(ir, rows, clamped(ir, length, 0, few)), 0, few);
   }
   FOR_EACH (member, g->members) weight = greater(ir, weight, weight_of(ir, member));
-  int long_row = is_gpu ? GPU_LONG_ROW : CPU_LONG_ROW;
+  if (has_long_columns(s, g)) {
+    *words = arena_printf(&ir->arena, "columns have over %d terms", CPU_LONG_COLUMN);
+    return binary(ir, OP_LT, index_const(ir, CPU_LONG_COLUMN), weight);
+  }
+  int long_row = is_gpu ? GPU_LONG_ROW : g->axes.count ? CPU_LONG_ROW : CPU_LONG_FOLD;
   if (is_gpu && overlap(laned, g->axes)) long_row /= 256; // one thread would take all the terms
   *words = g->axes.count
                ? arena_printf(&ir->arena, "there are under %d %s, each of over %d terms", few,
@@ -164,6 +191,32 @@ static Node *finish_scalar_loops(Scheduler *s, Node *node, bool is_inside) {
   return make(ir, (Node){.op = OP_STAGE, .imm = 1, .name = name, .loc = stage.loc, ARGS(args[0])});
 }
 
+// On a CPU, each task folds the chunk that it has just written, while that is in its cache. Gives
+// no stages if the two groups are not such a pair.
+static Nodes schedule_with_fold(Scheduler *s, Group *producer, Group *total) {
+  Ir *ir = s->ir;
+  Node *first = root_of(producer)->each, *second = root_of(total)->each;
+  FoldSites sites = folds_in(ir, second);
+  if (s->target->group_threads > 1 || producer->members.count > 1 || indices_of(second).count ||
+      sites.count != 1 || first->count > 3 || first->uses & USES_LOOP ||
+      !overlap(tensors_written(&ir->arena, first), tensors_read(&ir->arena, second)) ||
+      overlap(tensors_written(&ir->arena, first), s->c->apart) ||
+      guess_length(ir, sites.items[0].chain.items[0]) < 64 ||
+      guess_points(ir, sites.items[0].chain) <= CPU_LONG_FOLD)
+    return (Nodes){0};
+  Nodes parts = split_folds(s, second);
+  Node *cut =
+      parts.count == 2 ? in_chunks_of(ir, first, sites.items[0].node, parts.items[0]) : NULL;
+  if (!cut || !switch_knob(s->c, "fold-chunks", first, true)) return (Nodes){0};
+  Group both = single_group(s->c, flatten_indices(ir, parts.items[0]));
+  Member writer = {.each = flatten_indices(ir, cut), .ties = NEW(&ir->arena, Tie, cut->count)};
+  writer.ties[0].axis = both.chunk = both.axes.items[0];
+  PUSH(&ir->arena, both.members, both.members.items[0]);
+  both.members.items[0] = writer;
+  Nodes stages = tile(s, &both);
+  return joined(ir, stages, tile_parts(s, one_node(ir, parts.items[1]), false));
+}
+
 static Nodes schedule_block(void *context, Flow *flow) {
   Scheduler *s = context;
   Ir *ir = s->ir;
@@ -174,7 +227,12 @@ static Nodes schedule_block(void *context, Flow *flow) {
       groups[at] = gather_group(flow, at);
   Nodes out = {0};
   for (int at = 0; at < flow->statements.count; at++) {
-    Nodes stages = groups[at].members.count ? schedule_group(s, &groups[at]) : (Nodes){0};
+    bool has_next = at + 1 < flow->statements.count && groups[at + 1].members.count;
+    Nodes stages = {0};
+    if (groups[at].members.count && has_next)
+      stages = schedule_with_fold(s, &groups[at], &groups[at + 1]);
+    if (stages.count) groups[at + 1].members.count = 0;
+    if (groups[at].members.count && !stages.count) stages = schedule_group(s, &groups[at]);
     if (statements[at] && statements[at]->op == OP_FOR && statements[at]->imm == IS_STENCIL) {
       stages = tile_in_time(s, flow, at);
       statements[at] = NULL;

@@ -39,9 +39,12 @@ typedef struct {
   Nodes fused, fused_locals;
 
   // The schedule.
-  Node **tiles;    // for each axis
-  Node *lane_axis; // if set, local tensors have it innermost
-  Node *reversed;  // if set, the tasks take this axis from its end
+  Node **tiles;       // for each axis
+  Node *lane_axis;    // if set, local tensors have it innermost
+  Node *short_length; // if set, indices of this length are too short for lanes
+  Nodes long_lengths; // that a version has ruled out as such
+  Node *chunk;        // if set, each task takes one value of this axis
+  Node *reversed;     // if set, the tasks take this axis from its end
   int threads;
   Nodes laned; // on a GPU, the indices along which neighbouring threads run
   Phrases moves;
@@ -79,6 +82,11 @@ int fast_dimension(const Group *g, const Node *tensor);
 // The indices along which vectors, or neighbouring threads, run best: one of the statement's, or
 // the innermost of each of its innermost folds.
 Nodes choose_lanes(Ir *ir, const Group *g, Node *each, int width);
+// How many elements the access moves for each step of the index, or NULL if that varies.
+Node *spacing_along(Ir *ir, const Node *access, Node *index);
+// If the access strides far along `index`, another of the statement's along which it is
+// consecutive.
+Node *crossing_index(Ir *ir, const Group *g, Node *each, Node *access, Node *index);
 Node *running_index(Ir *ir, Node *each);
 // Whether different values of the index may run at once.
 bool is_parallel(Ir *ir, const Group *g, Node *each, Node *index);
@@ -88,16 +96,21 @@ typedef struct {
   FoldSite site;
   Node *column, *row;
   Node *column_operand, *row_operand;
+  Node *product; // the site's operand, or the one arm of it that is not zero
 } Contraction;
 
 // `columns` are the indices that may be the column, best first.
 bool find_contraction(Ir *ir, Node *each, Nodes columns, Contraction *out);
+// The same, but the product may stand under a condition that is alike for all columns.
+bool find_masked_contraction(Ir *ir, Node *each, Nodes columns, Contraction *out);
 // The statement's indices, from that of its target's last dimension back.
 Nodes innermost_first(Ir *ir, const Node *each);
 
 // large_products.c
 // Whether it is a product that a CPU runs best with nothing but elementwise work beside it.
 bool is_large_product(const Compilation *c, Node *each);
+// Whether it slides a window over one operand, and the other is weights that have the column.
+bool convolves_with_columns(Ir *ir, const Contraction *c);
 // Makes one index of all that serve the contraction as rows, such as an image's two, if it can.
 bool collapse_rows(Scheduler *s, Group *g, const Contraction *c);
 // The rows of a register tile: `height`, or fewer if the last tile would be much emptier with it.
@@ -118,6 +131,10 @@ Node *weight_of(Ir *ir, const Member *member);
 // split_folds.c
 // Statements that compute the same, with each long fold cut into chunks that run in parallel.
 Nodes split_folds(const Scheduler *s, Node *each);
+// Whether a CPU would take vectors across the statement's points, and stride through its folds.
+bool folds_columns(const Scheduler *s, Node *each);
+// The producer, cut into the chunks of a fold over its rows; or NULL if a chunk needs other rows.
+Node *in_chunks_of(Ir *ir, Node *producer, Node *fold, Node *chunks);
 
 // outline_folds.c
 Nodes outline_folds_in(Ir *ir, Nodes statements);
@@ -141,10 +158,28 @@ Nodes branch_on_rare_sizes(Scheduler *s, Group *g, Node *condition, const char *
 Nodes schedule_statement(Scheduler *s, Node *each);
 Nodes schedule_apart(Scheduler *s, Nodes statements);
 
-// tile_for_cpu.c and tile_for_gpu.c
-Nodes tile_for_cpu(Scheduler *s, Group *g);
+// flatten_indices.c
+// The statement, with one index for each two that run through all its tensors as one.
+Node *flatten_indices(Ir *ir, Node *each);
+
+// vectorise.c
+void vectorise(Scheduler *s, Group *g, Member *m);
 // Vectors along an index of the statement, as many at once as suit it.
 Layout vector_layout(const Scheduler *s, Node *each, Node *index);
+// The statement's last index, if that is so short that a step should take all of it; or NULL.
+Node *channel_of(Ir *ir, const Node *each);
+// The order, with that index innermost if it can be.
+Nodes moved_last(Ir *ir, Nodes order, Node *index);
+
+// tile_registers.c
+// The last member that holds a contraction, or NULL.
+Member *first_contraction(Scheduler *s, const Group *g, Contraction *c);
+Nodes tile_with_registers(Scheduler *s, Group *g);
+
+// tile_for_cpu.c and tile_for_gpu.c
+Nodes tile_for_cpu(Scheduler *s, Group *g);
+// A tile's length: `wanted` in whole steps, of which there is at least one, up to about `most`.
+Node *multiple_of(Ir *ir, Node *wanted, int64_t step, int64_t most);
 Nodes tile_for_gpu(Scheduler *s, Group *g);
 Nodes tile_without(Scheduler *s, Group *g, Rule rule);
 // Whether the accesses' tensors, and each of their rows, start at a whole vector.

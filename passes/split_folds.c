@@ -5,8 +5,9 @@
 // Terms in a chunk at least, and chunks of all points together at most. A chunk of a single fold is
 // a whole number of vectors.
 enum {
-  CPU_TERMS = 1 << 14,
+  CPU_TERMS = 1 << 13,
   CPU_CHUNKS = 256,
+  CPU_ROWS = 16, // in a chunk of columns: as many streams as the prefetchers follow
   GPU_TERMS = 1 << 9,
   GPU_CHUNKS = 1 << 10,
   WORKER_TERMS = 1 << 10,
@@ -58,9 +59,48 @@ static Node *join_chunks(Partial *p, Node *part) {
                 index_const(ir, -1));
 }
 
+bool folds_columns(const Scheduler *s, Node *each) {
+  Ir *ir = s->ir;
+  if (s->target->group_threads > 1 || !(each->uses & USES_LOOP) || running_index(ir, each))
+    return false;
+  Group g = single_group(s->c, each);
+  Nodes laned = choose_lanes(ir, &g, each, 8);
+  FoldSites sites = overlap(laned, g.axes) ? folds_in(ir, each) : (FoldSites){0};
+  FOR_EACH (site, sites) {
+    Nodes reads = nodes_with_op(&ir->arena, site->operand, OP_READ);
+    FOR_EACH (read, reads) {
+      Node *across = spacing_along(ir, *read, laned.items[0]);
+      if (across && is_int(across, 1) && site->chain.count == 1 &&
+          position_in(subscripts_of(*read), site->chain.items[0]) >= 0)
+        return true;
+    }
+  }
+  return false;
+}
+
+Node *in_chunks_of(Ir *ir, Node *producer, Node *fold, Node *chunks) {
+  Nodes indices = indices_of(producer), written = tensors_written(&ir->arena, producer);
+  Nodes reads = nodes_with_op(&ir->arena, fold, OP_READ);
+  if (!indices.count ||
+      !same_domain(ir, one_node(ir, indices.items[0]), one_node(ir, fold->args[0])))
+    return NULL;
+  FOR_ARGS (write, producer->args[0], 0)
+    if (!is_total(ir, producer, *write) || subscripts_of(*write).items[0] != indices.items[0])
+      return NULL;
+  FOR_EACH (read, reads)
+    if (position_in(written, tensor_of(*read)) >= 0 && (*read)->args[1] != fold->args[0])
+      return NULL;
+  Node *part = folds_in(ir, chunks).items[0].chain.items[0];
+  Node *cut = replace(ir, producer, indices.items[0],
+                      new_index(ir, indices.items[0]->name, lo_of(part), hi_of(part)));
+  return new_each(ir, joined(ir, indices_of(chunks), indices_of(cut)), writes_of(cut), cut->loc);
+}
+
 static Node *chunk_length(const Scheduler *s, Node *each, const FoldSite *site) {
   Ir *ir = s->ir;
   bool is_gpu = s->target->group_threads > 1;
+  if (folds_columns(s, each) && !(site->operand->uses & USES_LOOP))
+    return index_const(ir, knob(s->c, "chunk-rows", each, CPU_ROWS, ONE_OF(8, 32, 64)));
   Node *one = index_const(ir, 1), *inner = one, *points = one,
        *length = length_of(ir, site->chain.items[0]);
   for (int n = 1; n < site->chain.count; n++)

@@ -263,3 +263,17 @@ bool has_any_order(const Node *write) {
     if ((*subscript)->uses & USES_MEMORY) return true;
   return write->kind != COMBINE_SUM || !is_float(value_of(write)->type);
 }
+
+bool has_narrow_data(Arena *arena, Node *node, const Node *index) {
+  Nodes nodes = all_nodes(arena, node);
+  bool is_narrow = false;
+  FOR_EACH (access, nodes) {
+    if (((*access)->op != OP_READ && (*access)->op != OP_WRITE) || !depends_on(*access, index))
+      continue;
+    Nodes subscripts = subscripts_of(*access);
+    FOR_EACH (subscript, subscripts)
+      if ((*subscript)->uses) return false;
+    is_narrow |= !is_float(tensor_of(*access)->type) && type_bytes(tensor_of(*access)->type) < 4;
+  }
+  return is_narrow;
+}

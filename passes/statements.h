@@ -44,6 +44,9 @@ Node *over_whole_tensors(Ir *ir, Node *each);
 // value as read back from it.
 Node *define_tensor(Ir *ir, const char *name, Nodes indices, Node *value, Loc loc, Node **read);
 
+// Whether the node reads or writes integers of under 32 bits along the index, and gathers nothing.
+bool has_narrow_data(Arena *arena, Node *node, const Node *index);
+
 // One step of a `sum`, `prod`, `max` or `min`.
 Node *combine(Ir *ir, Combiner combiner, Node *a, Node *b);
 // Whether the write sets every element of its tensor once, subscripted by the indices themselves.

@@ -102,6 +102,28 @@ static Value emit_permute(Emitter *e, Node *node) {
                                 LLVMConstVector(sources, (unsigned)node->lanes), "");
 }
 
+// LLVM shuffles two vectors of one length, so this joins a power of two of them by halves.
+static Value join_vectors(Emitter *e, Node *mix, int first, int count) {
+  int lanes = mix->args[0]->lanes * count;
+  if (first >= mix->count - mix->lanes) return LLVMGetPoison(llvm_type(e, mix->type, lanes));
+  if (count == 1) return value_for(e, mix->args[first]);
+  Value low = join_vectors(e, mix, first, count / 2),
+        high = join_vectors(e, mix, first + count / 2, count / 2);
+  return LLVMBuildShuffleVector(e->builder, low, high,
+                                emit_iota(e, &(Node){.type = T_I32, .lanes = lanes}), "");
+}
+
+static Value emit_mix(Emitter *e, Node *node) {
+  int vectors = node->count - node->lanes, half = 1;
+  while (2 * half < vectors) half *= 2;
+  Value *sources = NEW(e->unit->arena, Value, node->lanes);
+  for (int n = 0; n < node->lanes; n++)
+    sources[n] = lane_number(e, (int)node->args[vectors + n]->imm);
+  Value low = join_vectors(e, node, 0, half), high = join_vectors(e, node, half, half);
+  return LLVMBuildShuffleVector(e->builder, low, high,
+                                LLVMConstVector(sources, (unsigned)node->lanes), "");
+}
+
 static Value emit_pure(Emitter *e, Node *node) {
   Value result = NULL;
   if (e->dialect->translate(e, node, &result)) return result;
@@ -111,6 +133,7 @@ static Value emit_pure(Emitter *e, Node *node) {
   case OP_IOTA: return emit_iota(e, node);
   case OP_VECTOR: return emit_vector(e, node);
   case OP_PERMUTE: return emit_permute(e, node);
+  case OP_MIX: return emit_mix(e, node);
   case OP_EXTRACT: return lane_at(e, value_for(e, node->args[0]), (int)node->imm);
   case OP_ANY: return any_lane_set(e, value_for(e, node->args[0]));
   case OP_OFFSET: {

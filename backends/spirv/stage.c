@@ -57,6 +57,11 @@ static Id emit_lane(Emitter *e, Node *node, int lane) {
   }
   case OP_VECTOR: return scalar_of(e, node->args[lane]);
   case OP_PERMUTE: return lane_of(value_of(e, node->args[0]), lane ^ (int)node->imm);
+  case OP_MIX: {
+    int number = (int)node->args[node->count - node->lanes + lane]->imm,
+        each = node->args[0]->lanes;
+    return lane_of(value_of(e, node->args[number / each]), number % each);
+  }
   default: { // OP_OFFSET
     Id base = lane_of(value_of(e, node->args[0]), lane);
     Id bytes = lane_of(value_of(e, node->args[1]), lane);
@@ -85,7 +90,7 @@ static Id emit_scalar(Emitter *e, Node *node) {
 static Value emit_pure(Emitter *e, Node *node) {
   if (has_trait(node, ELEMENTWISE)) return emit_elementwise(e, node);
   bool by_lane = node->op == OP_IOTA || node->op == OP_PERMUTE || node->op == OP_OFFSET ||
-                 (node->op == OP_VECTOR && node->count > 1);
+                 node->op == OP_MIX || (node->op == OP_VECTOR && node->count > 1);
   if (!by_lane) return single(e, emit_scalar(e, node));
   Value value = new_value(e, node->lanes);
   for (int lane = 0; lane < value.lanes; lane++) value.ids[lane] = emit_lane(e, node, lane);

@@ -1,0 +1,66 @@
+// Makes one index of two, where every access that uses either has them as its last two subscripts
+// and the second covers its rows whole. A CPU's vectors then run on from one row into the next, so
+// rows of any length are as good as long ones.
+//
+// The new index stands as the last subscript, and passes that extent. Only lowering follows, which
+// knows that rows lie one after another.
+#include "passes/schedule.h"
+
+typedef struct {
+  Ir *ir;
+  Node *outer, *inner, *both;
+} Flattening;
+
+static Node *flatten_access(void *context, Node *node) {
+  Flattening *f = context;
+  Ir *ir = f->ir;
+  if ((node->op != OP_READ && node->op != OP_WRITE) || node->args[node->count - 1] != f->inner)
+    return node;
+  // Subscripts that an earlier round has made constant lie between the two.
+  Node *tensor = tensor_of(node), *row = index_const(ir, 1);
+  for (int d = tensor->count - 1, at = node->count - 2; d > 0; d--, at--) {
+    row = times(ir, row, tensor->args[d]);
+    Linear form;
+    if (!mentions(ir, node->args[at], f->outer)) continue;
+    if (!same_value(ir, row, hi_of(f->inner)) || !linear_in(ir, node->args[at], f->outer, &form) ||
+        !is_int(form.coefficient, 1))
+      break;
+    return with_arg(ir, with_arg(ir, node, at, form.rest), node->count - 1, f->both);
+  }
+  return node;
+}
+
+// Gives the body over the new index, or NULL if it needs the two apart.
+static Node *flatten_pair(Flattening *f, Node *body) {
+  Ir *ir = f->ir;
+  Node *length = hi_of(f->inner), *lo = lo_of(f->outer), *hi = hi_of(f->outer);
+  if (!is_int(lo_of(f->inner), 0) || length->free_count || length->uses || lo->uses || hi->uses ||
+      body->uses & USES_GUARD || !is_tame(ir, times(ir, length, minus(ir, hi, lo))))
+    return NULL;
+  f->both = new_index(ir, f->inner->name, times(ir, lo, length), times(ir, hi, length));
+  body = rewrite(ir, body, flatten_access, f);
+  return depends_on(body, f->both) && !depends_on(body, f->outer) && !depends_on(body, f->inner)
+             ? body
+             : NULL;
+}
+
+static Node *flatten_chain(void *context, Node *node) {
+  Node *inner = node->op == OP_FOLD ? node->args[1] : NULL;
+  if (!inner || !continues_chain(node, inner)) return node;
+  Flattening f = {context, node->args[0], inner->args[0], NULL};
+  Node *operand = flatten_pair(&f, inner->args[1]);
+  return operand ? fold(f.ir, node->kind, f.both, operand) : node;
+}
+
+Node *flatten_indices(Ir *ir, Node *each) {
+  if (each->uses & USES_LOOP) return rewrite(ir, each, flatten_chain, ir);
+  while (each->count > 2 && first_write(each)->kind == COMBINE_SET) {
+    Nodes indices = indices_of(each);
+    Flattening f = {ir, indices.items[indices.count - 2], indices.items[indices.count - 1], NULL};
+    Node *writes = flatten_pair(&f, each->args[0]);
+    if (!writes) break;
+    indices.count -= 2;
+    each = new_each(ir, joined(ir, indices, one_node(ir, f.both)), args_from(writes, 0), each->loc);
+  }
+  return each;
+}
