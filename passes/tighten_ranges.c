@@ -2,6 +2,7 @@
 // fold's identity, as a causal mask of -inf does under `max` and under `exp` in a sum, the
 // comparison becomes a bound of the range.
 #include "passes/facts.h"
+#include "passes/folds.h"
 #include "passes/pipeline.h"
 #include "passes/statements.h"
 
@@ -87,9 +88,17 @@ static bool covers_reads(Ir *ir, Node *sum) {
   return is_int(lo_of(index), 0);
 }
 
+typedef struct {
+  Flow *flow;
+  Nodes kept; // indices whose ranges stay as they are
+} Tightener;
+
 static Node *tighten_fold(void *context, Node *node) {
-  if (node->op != OP_FOLD || node->kind >= COMBINE_ARGMAX) return node;
-  Search s = {.flow = context, .skips_terms = node->kind == COMBINE_SUM};
+  const Tightener *t = context;
+  if (node->op != OP_FOLD || node->kind >= COMBINE_ARGMAX ||
+      position_in(t->kept, node->args[0]) >= 0)
+    return node;
+  Search s = {.flow = t->flow, .skips_terms = node->kind == COMBINE_SUM};
   Ir *ir = s.flow->ir;
   Node *index = node->args[0], *bounds[] = {lo_of(index), hi_of(index)};
   Node *identity = identity_of(ir, node->kind, node->type);
@@ -117,11 +126,29 @@ static Node *tighten_fold(void *context, Node *node) {
   return replace(ir, node, index, make(ir, narrowed));
 }
 
+// The indices of a convolution's window. Its border is too thin to be worth skipping, and ranges
+// that differ from point to point would keep it from being a contraction.
+static Nodes window_indices(Ir *ir, Node *each) {
+  Nodes found = {0};
+  FoldSites sites = folds_in(ir, each);
+  FOR_EACH (site, sites) {
+    Nodes reads =
+        site->chain.count > 1 ? nodes_with_op(&ir->arena, site->operand, OP_READ) : (Nodes){0};
+    FOR_EACH (read, reads)
+      FOR_ARGS (subscript, *read, 1)
+        FOR_EACH (index, site->chain)
+          if (depends_on(*subscript, *index) && uses_any(*subscript, site->around))
+            PUSH(&ir->arena, found, *index);
+  }
+  return found;
+}
+
 static Nodes tighten_block(void *context, Flow *flow) {
   (void)context;
   FOR_EACH (statement, flow->statements)
     if ((*statement)->op == OP_EACH && (*statement)->uses & USES_LOOP)
-      *statement = rewrite(flow->ir, *statement, tighten_fold, flow);
+      *statement = rewrite(flow->ir, *statement, tighten_fold,
+                           &(Tightener){flow, window_indices(flow->ir, *statement)});
   return flow->statements;
 }
 
