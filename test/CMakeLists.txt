@@ -40,6 +40,8 @@ foreach(source IN LISTS unit_tests)
   add_dependencies(unit-tests ${target})
 endforeach()
 
+add_subdirectory(fuzz)
+
 cmake_path(GET KILN_FILECHECK PARENT_PATH llvm_tools)
 list(JOIN KILN_SANITIZE_FLAGS " " sanitize_flags)
 configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)

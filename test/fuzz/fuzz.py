@@ -1,82 +1,111 @@
-"""Compares random kernels on a target with the interpreter: `python3 test/fuzz/fuzz.py --help`.
+"""Compares random programs with the reference interpreter. See docs/testing.md.
 
-Each seed is one kernel with one set of sizes, some of them fixed by -D. A failure prints a command
-that repeats it, and keeps its files.
+`guarded-kiln` must be on PATH: `./dev build unit-tests` makes it in build/bin.
 """
 
 import argparse
-import random
-import shlex
-import shutil
-import subprocess
 import sys
+from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-from programs import Program
+from batch import Batch
+from cases import Case, draw_case, read_case
+from pack import write_pack
+from reducer import reduce_case
+from trials import FAILS, try_case
 
-SECONDS_FOR_A_HANG = 60
-LAVAPIPE_LOOP_LIMIT = "llvmpipe"  # in the error of a launch that it refuses
-
-
-def write_case(seed: int, folder: Path, target: str) -> list[str]:
-    program, choices = Program(seed), random.Random(-seed)
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / "fuzz.kiln").write_text(program.text)
-    command = ["kiln", "run", str(folder / "fuzz.kiln"), "--verify"]
-    for name, array in program.arrays().items():
-        np.save(folder / name, array)
-        command.append(f"{name}={folder / name}.npy")
-    share_fixed = choices.choice([0, 0.5, 1])
-    for name, size in program.sizes.items():
-        if choices.random() < share_fixed:
-            command += ["-D", f"{name}={size}"]
-    command += ["--target", target, "--check"]
-    command += ["--route", choices.choice(["auto", "dispatch", "fused", "fused"])]
-    if target == "cpu":
-        command += ["--threads", choices.choice("13")]
-        command += ["--cpu", choices.choice(["host", "host", "x86-64"])]
-    return command
+PROGRESS_EVERY = 250
 
 
-def is_out_of_bounds(command: list[str]) -> bool:
-    words = [*command[: command.index("--target")], "--target", "ref"]
-    return "out of bounds" in subprocess.run(words, capture_output=True, text=True).stderr
+def tally(target: str, outcomes: Counter[str]) -> str:
+    counts = ", ".join(f"{count} {outcome}" for outcome, count in outcomes.most_common())
+    return f"{target}: of {outcomes.total()} programs, {counts}"
 
 
-def failure_of(command: list[str]) -> str | None:
-    try:
-        run = subprocess.run(command, capture_output=True, text=True, timeout=SECONDS_FOR_A_HANG)
-    except subprocess.TimeoutExpired:
-        return "it hangs"
-    if run.returncode == 0 or (run.returncode == 1 and LAVAPIPE_LOOP_LIMIT in run.stderr):
-        return None
-    if run.returncode == 1 and "out of bounds" in run.stderr and is_out_of_bounds(command):
-        return None
-    lines = [line[:200] for line in run.stderr.splitlines() if "passed" not in line]
-    return "\n".join([f"status {run.returncode}", *lines[:3]])
+def reduce_file(kiln: Batch, path: Path, work: Path) -> bool:
+    case = read_case(path)
+    verdict = try_case(kiln, case, work)
+    if verdict.outcome != FAILS:
+        print(f"{path} does not fail")
+        return False
+
+    def still_fails(smaller: Case) -> bool:
+        again = try_case(kiln, smaller, work)
+        if again.kind() != verdict.kind():
+            return False
+        path.write_text(smaller.as_test(again.failure))
+        return True
+
+    reduce_case(case, still_fails)
+    print(path.read_text(), end="")
+    return True
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description="Checks random kernels; `kiln` must be on PATH.")
-    parser.add_argument("--target", choices=["cpu", "vulkan", "cuda"], required=True)
-    parser.add_argument("--work", type=Path, required=True, help="a folder for kernels and data")
-    parser.add_argument("--first", type=int, default=0, help="the first seed")
-    parser.add_argument("--count", type=int, default=100)
-    options = parser.parse_args()
-
-    failures = 0
+def search(kiln: Batch, options: argparse.Namespace) -> bool:
+    outcomes: Counter[str] = Counter()
     for seed in range(options.first, options.first + options.count):
-        folder = options.work / str(seed)
-        command = write_case(seed, folder, options.target)
-        if failure := failure_of(command):
-            print(f"FAIL seed {seed}: {failure}\n  {shlex.join(command)}", flush=True)
-            failures += 1
-        else:
-            shutil.rmtree(folder)
-    print(f"{options.target}: {options.count - failures} of {options.count} kernels pass")
-    return failures > 0
+        if outcomes.total() % PROGRESS_EVERY == 0 and outcomes:
+            print(tally(options.target, outcomes), flush=True)
+        case = draw_case(seed, options.target)
+        verdict = try_case(kiln, case, options.work / "case")
+        outcomes[verdict.outcome] += 1
+        if verdict.outcome != FAILS:
+            continue
+        kiln.stop()
+        path = options.work / f"{options.target}-{seed}.kiln"
+        path.write_text(case.as_test(verdict.failure))
+        print(f"FAIL {path}: {verdict.failure}", flush=True)
+        if options.reduce:
+            reduce_file(kiln, path, options.work / "case")
+        if options.stop:
+            break
+    print(tally(options.target, outcomes))
+    return not outcomes[FAILS]
+
+
+def replay(kiln: Batch, options: argparse.Namespace) -> bool:
+    case = read_case(options.file)
+    if options.target:
+        case = replace(case, target=options.target, processor="sm_80" * (options.target == "cuda"))
+    verdict = try_case(kiln, case, options.work / "case")
+    print(verdict.failure or tally(case.target, Counter([verdict.outcome])))
+    return verdict.outcome != FAILS
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    verbs = parser.add_subparsers(dest="verb", required=True)
+    run = verbs.add_parser("run", help="try programs; write each failure as a lit test")
+    pack = verbs.add_parser("pack", help="compile programs for a GPU host that has no compiler")
+    again = verbs.add_parser("replay", help="try a failure again")
+    shrink = verbs.add_parser("reduce", help="shrink a failure, in place")
+    targets = ["cpu", "vulkan", "cuda"]
+    run.add_argument("--target", choices=targets, required=True, help="cuda only compiles")
+    run.add_argument("--reduce", action="store_true", help="shrink each failure at once")
+    run.add_argument("--stop", action="store_true", help="at the first failure")
+    pack.add_argument("--target", choices=targets[1:], action="append", help="default: both")
+    pack.add_argument("--gpu", help="the one CUDA architecture; default: sm_80 or sm_90a by turns")
+    again.add_argument("--target", choices=targets, help="in place of the file's")
+    for verb in (run, pack):
+        verb.add_argument("--first", type=int, default=0, help="the first seed")
+        verb.add_argument("--count", type=int, default=100)
+    for verb in (again, shrink):
+        verb.add_argument("file", type=Path)
+    for verb in (run, pack, again, shrink):
+        verb.add_argument("--work", type=Path, required=True, help="the folder to write in")
+    return parser.parse_args()
+
+
+def main() -> bool:
+    options = parse_options()
+    with Batch("guarded-kiln") as kiln:
+        if options.verb == "pack":
+            return write_pack(kiln, options)
+        if options.verb == "reduce":
+            return reduce_file(kiln, options.file, options.work / "case")
+        return (search if options.verb == "run" else replay)(kiln, options)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(not main())

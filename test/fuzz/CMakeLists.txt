@@ -1,0 +1,15 @@
+# The fuzzer's copies of `kiln` and `kiln-run`: the same code, with some calls sent through batch.c
+# and guards.c by the linker.
+set(wrapped main open_context kiln_context_destroy launch_and_wait kiln_tensor_allocate
+  kiln_tensor_free)
+list(TRANSFORM wrapped PREPEND LINKER:--wrap=)
+
+add_executable(guarded-kiln EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/tools/main/kiln.c)
+target_link_libraries(guarded-kiln PRIVATE kiln_tools)
+add_executable(guarded-kiln-run EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/tools/main/kiln_run.c)
+target_link_libraries(guarded-kiln-run PRIVATE kiln_tools_common)
+foreach(program guarded-kiln guarded-kiln-run)
+  target_sources(${program} PRIVATE batch.c guards.c)
+  target_link_options(${program} PRIVATE ${wrapped})
+  add_dependencies(unit-tests ${program})
+endforeach()

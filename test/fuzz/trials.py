@@ -1,0 +1,61 @@
+"""Runs one case and gives a verdict on it."""
+
+import re
+import shutil
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from batch import LAVAPIPE_LOOP_LIMIT, Batch, Ending
+from cases import Case
+
+OUT_OF_BOUNDS = "out of bounds"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    outcome: str  # FAILS, or how it passed
+    failure: str = ""
+
+    def kind(self) -> str:
+        """What stays the same while a failure is reduced."""
+        return re.sub(r"\S*/\S*|'.*?'|[%@]?\d+", "", " ".join(self.failure.splitlines()[:2]))[:60]
+
+
+FAILS = "fail"
+
+
+def failed(ending: Ending) -> Verdict:
+    return Verdict(FAILS, ending.summary())
+
+
+def compare(kiln: Batch, case: Case, folder: Path) -> Verdict:
+    spec, arguments = case.write(folder)
+    command = ["run", *spec, *arguments]
+    threads = ["--threads", str(case.threads)] * (case.target == "cpu")
+    ending = kiln.run([*command, *case.target_options(), *threads, "--check"], case.schedule)
+    if not ending.status:
+        return Verdict("agree")
+    if ending.says(LAVAPIPE_LOOP_LIMIT):
+        return Verdict("are refused by the driver")
+    if ending.says(OUT_OF_BOUNDS) and kiln.run([*command, "--target", "ref"]).says(OUT_OF_BOUNDS):
+        return Verdict("go out of bounds in the reference too")
+    return failed(ending)
+
+
+def assemble(kiln: Batch, case: Case, folder: Path) -> Verdict:
+    """For CUDA with no device. Uses ptxas, if it is installed, on one case in four."""
+    spec, ptx = case.write(folder)[0], str(folder / "fuzz.ptx")
+    command = ["compile", *spec, *case.target_options(), "--emit", "ptx", "-o", ptx]
+    if (ending := kiln.run(command, case.schedule)).status:
+        return failed(ending)
+    if case.seed % 4 or not shutil.which("ptxas"):
+        return Verdict("compile")
+    command = ["ptxas", "-O1", f"-arch={case.processor}", ptx, "-o", str(folder / "fuzz.cubin")]
+    run = subprocess.run(command, capture_output=True, text=True)
+    return failed(Ending(run.returncode, run.stderr)) if run.returncode else Verdict("assemble")
+
+
+def try_case(kiln: Batch, case: Case, folder: Path) -> Verdict:
+    shutil.rmtree(folder, ignore_errors=True)
+    return (assemble if case.target == "cuda" else compare)(kiln, case, folder)
