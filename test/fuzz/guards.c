@@ -56,7 +56,7 @@ static void release_guarded(void *is_at_end, void *memory) {
   munmap(start, length);
 }
 
-// ---- Launching on a CPU ----
+// ---- Launching ----
 
 static DLTensor *guarded_tensors(const Launcher *launcher, bool is_at_end) {
   DLTensor *tensors = NEW(launcher->arena, DLTensor, launcher->kernel->param_count);
@@ -131,11 +131,23 @@ static bool launch_on_cpu(Launcher *launcher) {
   return ok;
 }
 
+// The host's arrays still hold what the device's did before the first launch.
+static bool upload_outputs(const Launcher *launcher) {
+  for (int n = 0; n < launcher->kernel->param_count; n++) {
+    const Array *array = &launcher->values->arrays[n];
+    if (is_output(&launcher->kernel->params[n]) &&
+        kiln_tensor_upload(launcher->context, &launcher->tensors[n], array->data,
+                           array_bytes(array)))
+      return fail_with("%s", kiln_context_message(launcher->context));
+  }
+  return true;
+}
+
 bool WRAPPER(launch_and_wait)(Launcher *launcher, int count) {
   if (!launcher->instance) return REAL(launch_and_wait)(launcher, count);
   if (!launches_on_gpu(launcher)) return launch_on_cpu(launcher);
-  return REAL(launch_and_wait)(launcher, count) && restore_inouts(launcher) &&
-         poison_results(launcher) && REAL(launch_and_wait)(launcher, count);
+  return REAL(launch_and_wait)(launcher, count) && upload_outputs(launcher) &&
+         REAL(launch_and_wait)(launcher, count);
 }
 
 // ---- Device memory ----

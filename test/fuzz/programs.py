@@ -18,21 +18,21 @@ class Program:
     def __init__(self, seed: int) -> None:
         draft = Draft(seed)
         drawn = [(motif, sizes) for motif, sizes, share in MOTIFS for _ in range(share)]
-        self.motif, long_sizes = draft.pick(*drawn) if draft.chance(0.45) else (None, "ABC")
-        is_matrix = self.motif in MATRIX_MOTIFS
+        motif, long_sizes = draft.pick(*drawn, *[(None, "ABC")] * len(drawn))
+        is_matrix = motif in MATRIX_MOTIFS
         if is_matrix:
             draft.max_points = draft.pick(5000, 50_000, 50_000, 600_000)
         extents = draft.draw_sizes(long_sizes, is_matrix and draft.chance(0.5))
-        for name in "ABCD"[len(extents) : 4 if self.motif else 3]:
+        for name in "ABCD"[len(extents) : 4 if motif else 3]:
             size = draft.sizes[name] = draft.pick(1, 2, 3, 3, 5)
             extents.append(Number(name, size, size, name))
         for _ in range(draft.pick(0, 0, 1, 2)):
             declare_function(draft)
 
         kernel = Motifs(draft, extents)
-        if self.motif:
+        if motif:
             kernel.block(draft.pick(0, 0, 0, 1))
-            self.motif(kernel)
+            motif(kernel)
             kernel.block(draft.pick(0, 0, 0, 1))
         else:
             kernel.block(draft.pick(0, 1, 2, 2, 3, 4, 5))
