@@ -3,6 +3,7 @@
 #include "support/map.h"
 #include "tools/common/devices.h"
 #include "tools/common/errors.h"
+#include "tools/common/messages.h"
 #include "tools/common/npy.h"
 #include "tools/common/profile.h"
 #include "tools/common/timing.h"
@@ -32,7 +33,7 @@ bool add_measurements(json_t *outcome, Launcher launcher, const Options *options
   if (ok) json_object_set_new(outcome, "adapter", adapter_json(launcher_adapter(&launcher)));
   if (ok && timed) add_timing(outcome, &timing);
   close_launcher(&launcher);
-  return ok;
+  return ok && (!timed || add_message_timing(outcome, launcher, (int)options->repeat));
 }
 
 bool add_case(json_t *outcome, const char *name, const Expected *expected,
@@ -183,7 +184,7 @@ bool try_pack(Arena *arena, ValueRequest request, const Options *options) {
   if (!manifest) return false;
   Attempt attempt = {request, options, NULL, new_outcome(), true};
   json_object_set_new(attempt.outcome, "pack", manifest);
-  if (try_cases(arena, &attempt, manifest, path))
+  if (check_report_version(path, manifest) && try_cases(arena, &attempt, manifest, path))
     return print_report(attempt.outcome) && attempt.passed;
   json_decref(attempt.outcome);
   return false;

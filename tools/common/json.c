@@ -7,6 +7,12 @@ enum { SCHEMA_VERSION = 1 };
 
 json_t *new_report(void) { return json_pack("{s:i}", "schema_version", SCHEMA_VERSION); }
 
+bool check_report_version(const char *path, const json_t *report) {
+  double version = member_number(report, "schema_version");
+  return version <= SCHEMA_VERSION ||
+         fail_in(path, "its schema_version is %g, but this Kiln reads %d", version, SCHEMA_VERSION);
+}
+
 bool print_report(json_t *report) {
   bool ok = !json_dumpf(report, stdout, JSON_INDENT(2)) && putchar('\n') != EOF;
   json_decref(report);
