@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import overheads, rings
+from bench import launches, rings
 from bench.arrays import Arrays, TorchArrays
 from bench.check import run_packed
 from bench.commands import ROOT
@@ -47,7 +47,7 @@ def parse_options() -> argparse.Namespace:
     )
     add = parser.add_argument
     names = [*SPEC_FOLDERS, *(workload.name for workload in ALL_WORKLOADS), rings.NAME]
-    names += [] if packed else [overheads.NAME, *MODELS]
+    names += [] if packed else [launches.NAME, *MODELS]
     add("names", nargs="*", metavar="WORKLOAD", help=", ".join(names))
     add_list(
         parser, "--targets", ["cpu", "cuda", "vulkan"], "default: cpu, or in a pack the others"
@@ -164,8 +164,8 @@ def run_workloads(options: argparse.Namespace) -> int:
         return 0 if pack(options, runner) else 1
     models = [name for name in options.names if name in MODELS]
     passed = benchmark(options) if not options.names or choose(options.names) else True
-    if overheads.NAME in options.names:
-        overheads.measure(options)
+    if launches.NAME in options.names:
+        launches.measure(options)
     return 0 if measure_models(models, options) and passed else 1
 
 

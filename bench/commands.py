@@ -48,6 +48,12 @@ def compile_shared(source: Path, library: Path, options: Words) -> None:
     call(["kiln", "compile", source, "--emit", "shared", "-o", library.with_suffix(""), *options])
 
 
+def link_with_runtime(build: Path, source: Path, kernels: Path, program: Path) -> None:
+    """Builds a C program with an object from `kiln compile`, whose header lies beside it."""
+    paths = [f"-I{kernels.parent}", f"-I{build}/include", f"-L{build}/lib"]
+    call(["cc", "-O2", "-s", *paths, source, kernels, "-lkiln_runtime", "-lm", "-o", program])
+
+
 def save_values(arrays: Arrays, folder: Path, values: Values) -> Values:
     """Writes each array as NAME.npy, and returns the values with those paths in their place."""
     folder.mkdir(parents=True, exist_ok=True)

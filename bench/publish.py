@@ -29,8 +29,10 @@ Table = list[dict[str, str]]  # each line's cells, by their headings
 
 def best_peer(row: Record) -> tuple[str, str]:
     """Its time and its name."""
-    peer = fastest(row, PEERS) or {"seconds": None, "contender": ""}
-    return milliseconds(peer["seconds"]), PEER_NAMES.get(peer["contender"], peer["contender"])
+    peer = fastest(row, PEERS)
+    if not peer:
+        return "-", ""
+    return milliseconds(peer["seconds"]), PEER_NAMES.get(peer["contender"]) or peer["contender"]
 
 
 def target_cells(row: Record, target: str) -> dict[str, str]:

@@ -7,9 +7,10 @@ import argparse
 import json
 from pathlib import Path
 
-from bench.commands import ROOT, Words, call
+from bench.commands import ROOT, Words, call, link_with_runtime
 from bench.compare import Failure
 from bench.pack import start_pack
+from bench.report import write_json
 
 NAME = "ring"
 PROGRAM = "ring-bench"
@@ -35,9 +36,7 @@ def build(options: argparse.Namespace, program: Path) -> None:
         flags = [*flags, "--gpu", options.gpu]
     spec = ROOT / "examples/accounts/accounts.kiln"
     call([options.build / "bin/kiln", "compile", spec, *flags, "-o", f"{folder}/"])
-    sources = [ROOT / "bench/ring/main.c", folder / "accounts.o"]
-    paths = [f"-I{folder}", f"-I{options.build}/include", f"-L{options.build}/lib"]
-    call(["cc", "-O2", "-s", *paths, *sources, "-lkiln_runtime", "-lm", "-o", program])
+    link_with_runtime(options.build, ROOT / "bench/ring/main.c", folder / "accounts.o", program)
 
 
 def measure(options: argparse.Namespace, program: Path) -> bool:
@@ -58,8 +57,7 @@ def measure(options: argparse.Namespace, program: Path) -> bool:
             f"{row['parked_median_us']:11.1f} {row['messages_per_second']:12,} {row['messages']:,}"
         )
     path = options.json.with_name("ring.json")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(json.dumps({"schema_version": 1, "targets": rows}, indent=2) + "\n")
+    write_json(path, {"targets": rows})
     print(f"written to {path}")
     return len(rows) == len(options.targets)
 
