@@ -36,15 +36,6 @@ static bool is_contiguous(Ir *ir, const Group *g, Node *access, Node *index) {
   return true;
 }
 
-Node *spacing_along(Ir *ir, const Node *access, Node *index) {
-  Node *offset = index_const(ir, 0);
-  Linear form;
-  for (int d = 0; d < tensor_of(access)->count; d++)
-    offset =
-        plus(ir, times(ir, offset, tensor_of(access)->args[d]), subscripts_of(access).items[d]);
-  return linear_in(ir, offset, index, &form) ? form.coefficient : NULL;
-}
-
 static bool is_near(Ir *ir, const Node *access, Node *index) {
   Node *spacing = spacing_along(ir, access, index);
   return spacing && is_const(spacing) && spacing->imm >= -MAX_NEAR_SPACING &&

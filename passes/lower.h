@@ -121,7 +121,7 @@ Node *in_range(Lowering *l, Frame *frame);
 // Where the program evaluates what stands in the frame.
 Node *mask_at(Lowering *l, Frame *frame);
 Node *store_mask(Lowering *l);
-// The least or greatest lane, if the lanes are evenly spaced; else NULL.
+// A scalar that no lane is below, or above; NULL unless the lanes follow from their numbers.
 Node *extreme_lane(Ir *ir, Node *value, bool greatest);
 bool is_known(Lowering *l, Node *slack);
 Node *at_least_zero(Lowering *l, Node *slack);

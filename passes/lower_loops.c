@@ -37,10 +37,29 @@ static bool is_bound(Lowering *l, const Node *node) {
   return true;
 }
 
-// Evaluates, before a loop, the loads and folds in it that need none of its indices.
+// LLVM leaves a division where it stands, unless the divisor is a constant.
+static bool hoist_division(Lowering *l, Node *node) {
+  if ((node->op != OP_DIV && node->op != OP_MOD) || is_float(node->type) || node->uses ||
+      is_const(node->args[1]) || l->threads > 1 || !is_bound(l, node))
+    return false;
+  Bundle bundle = bundle_of(l, node);
+  for (int p = 0; visit_point(l, &bundle, p); p++) {
+    Node *value = lower_value(l, node);
+    if (value->lanes == 1 && (value->op == OP_DIV || value->op == OP_MOD))
+      new_variable(l, value, 1); // whose value then lasts to the end of the block
+  }
+  return true;
+}
+
+// Evaluates, before a loop, the loads, folds and divisions in it that need none of its indices.
 static void hoist(Lowering *l, Map *seen, const Nodes *stored, Node *node) {
-  if (!(node->uses & (USES_MEMORY | USES_LOOP)) || map_get(seen, node->id)) return;
+  if (has_trait(node, DECLARED) || map_get(seen, node->id)) return;
   map_put(seen, node->id, node);
+  if (!(node->uses & (USES_MEMORY | USES_LOOP))) {
+    if (node->free_count && !hoist_division(l, node))
+      FOR_ARGS (arg, node, 0) hoist(l, seen, stored, *arg);
+    return;
+  }
   bool movable = has_trait(node, PURE) && node->type != T_VOID && node->op != OP_AFTER &&
                  !(node->uses & USES_GUARD) && is_bound(l, node) &&
                  !(is_volatile(l, node) && overlap(*stored, tensors_read(l->arena, node)));
@@ -109,6 +128,11 @@ static void find_borders(Interior *in, Node *node) {
     double then = work_in(ir, node->args[1]), otherwise = work_in(ir, node->args[2]);
     // The arithmetic of the subscripts that both arms use says nothing.
     if (node->args[2]->op == OP_READ && then > otherwise + 4) otherwise = 1;
+    // A subscript that is fixed in one arm is so at a border.
+    if (node->type == T_I64 && !node->uses) {
+      then = node->args[1]->free_count;
+      otherwise = node->args[2]->free_count;
+    }
     bool truth = then > 2 * otherwise || node->args[2]->op == OP_FAIL;
     if (truth || otherwise > 2 * then) {
       for (const Facts *fact = assume(ir, NULL, node->args[0], truth); fact; fact = fact->next)

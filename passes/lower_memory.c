@@ -2,6 +2,7 @@
 // consecutive, one lane at a time where they are evenly spaced, and gathers for the rest.
 #include "passes/lower.h"
 
+enum { LINE_BYTES = 64 };
 enum { STREAM_ALIGNMENT = 16 }; // which is all that malloc promises
 
 // A stage sees the host's variables as they are when it is launched.
@@ -193,13 +194,9 @@ static bool stays_in_shared(Lowering *l, Node *read) {
 // whole is one stream. So each step asks for its share of the next rows, in the order of their
 // addresses.
 static void prefetch_next_rows(Lowering *l, Node *read, Place p) {
-  enum { LINE_BYTES = 64, LONGEST_ROW_BYTES = 16 << 10 };
+  enum { LONGEST_ROW_BYTES = 16 << 10 };
   Ir *ir = l->ir;
   int rank = p.tensor->count, size = type_bytes(p.tensor->type);
-  Role role = p.tensor->kind;
-  if (!l->c->target->can_prefetch || l->threads > 1 || l->is_cold || rank < 2 ||
-      (role != ROLE_INPUT && role != ROLE_RESIDENT && role != ROLE_INOUT))
-    return;
   Node *extent = p.tensor->args[rank - 1], **subscripts = subscripts_of(read).items;
   Frame *row = frame_of(l, subscripts[rank - 2]), *column = frame_of(l, subscripts[rank - 1]);
   if (!row || column != l->frame || row->copies == 1 || row->lanes > 1 || column->lanes == 1 ||
@@ -213,6 +210,38 @@ static void prefetch_next_rows(Lowering *l, Node *read, Place p) {
   Node *first = times_imm(ir, plus(ir, p.offset, ahead), size);
   for (int n = 0; n < row->copies * column->copies * column->lanes * size; n += LINE_BYTES)
     append(l, (Node){.op = OP_PREFETCH, ARGS(p.base, plus_imm(ir, first, n))});
+}
+
+// Nor do they follow a fold down a chunk of rows. So each term asks for its share of the next.
+static void prefetch_next_chunk(Lowering *l, Node *read, Place p) {
+  enum { LONGEST_CHUNK = 64 };
+  Ir *ir = l->ir;
+  Node *row = l->frame->variable;
+  if (!row || l->frame->lanes > 1 || !lo_of(row)->free_count || !is_one_vector(l, &p)) return;
+  int size = type_bytes(p.tensor->type);
+  const Frame *column = frame_of(l, read->args[read->count - 1]);
+  Node *end = hi_of(row), *rows = NULL, *pitch = spacing_along(ir, read, row);
+  for (int side = 0; side < 2 && end->op == OP_MIN; side++)
+    if (is_const(minus(ir, end->args[side], lo_of(row))))
+      rows = minus(ir, end->args[side], lo_of(row));
+  if (!column || column->at * p.lanes * size % LINE_BYTES || !pitch || pitch->free_count || !rows ||
+      rows->imm > LONGEST_CHUNK)
+    return;
+  Node *done = minus(ir, lower_value(l, row), lower_value(l, lo_of(row)));
+  Node *ahead = plus(ir, times(ir, lower_value(l, pitch), minus(ir, rows, done)),
+                     plus(ir, times_imm(ir, column->start, rows->imm - 1),
+                          times_imm(ir, done, (int64_t)column->copies * p.lanes)));
+  ahead = plus(ir, p.offset, ahead);
+  append(l, (Node){.op = OP_PREFETCH, ARGS(p.base, times_imm(ir, ahead, size))});
+}
+
+static void prefetch_ahead(Lowering *l, Node *read, Place p) {
+  Role role = p.tensor->kind;
+  if (!l->c->target->can_prefetch || l->threads > 1 || l->is_cold || p.tensor->count < 2 ||
+      !l->frame || (role != ROLE_INPUT && role != ROLE_RESIDENT && role != ROLE_INOUT))
+    return;
+  prefetch_next_rows(l, read, p);
+  prefetch_next_chunk(l, read, p);
 }
 
 Place locate_read(Lowering *l, Node *read) {
@@ -241,7 +270,7 @@ Node *lower_read(Lowering *l, Node *read) {
     place.mask = bool_const(l->ir, true);
     place.is_free = true;
   }
-  prefetch_next_rows(l, read, place);
+  prefetch_ahead(l, read, place);
   return load_place(l, place);
 }
 

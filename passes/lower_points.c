@@ -105,10 +105,30 @@ static bool evenly_spaced(Ir *ir, Node *value, Linear *form) {
   return linear_in(ir, value, iota(ir, T_I64, value->lanes), form) && is_const(form->coefficient);
 }
 
+// A minimum or maximum moves the way that its operands do.
+static Node *bound_extremes(Ir *ir, Node *value, bool greatest) {
+  Nodes atoms = value->type == T_I64 && is_tame(ir, value) ? atoms_of(ir, value) : (Nodes){0};
+  FOR_EACH (atom, atoms) {
+    if ((*atom)->lanes == 1 || ((*atom)->op != OP_MIN && (*atom)->op != OP_MAX)) continue;
+    for (int sign = -1; sign <= 1; sign += 2) {
+      Node *rest = minus(ir, value, times_imm(ir, *atom, sign));
+      if (position_in(atoms_of(ir, rest), *atom) >= 0) continue;
+      Node *ends[2];
+      for (int n = 0; n < 2; n++)
+        ends[n] = extreme_lane(ir, (*atom)->args[n], greatest == (sign > 0));
+      rest = extreme_lane(ir, rest, greatest);
+      return rest && ends[0] && ends[1]
+                 ? plus(ir, rest, times_imm(ir, remake(ir, *atom, ends), sign))
+                 : NULL;
+    }
+  }
+  return NULL;
+}
+
 Node *extreme_lane(Ir *ir, Node *value, bool greatest) {
   Linear form;
   if (value->lanes == 1) return value;
-  if (!evenly_spaced(ir, value, &form)) return NULL;
+  if (!evenly_spaced(ir, value, &form)) return bound_extremes(ir, value, greatest);
   int64_t rise = form.coefficient->imm * (value->lanes - 1);
   return plus_imm(ir, form.rest, (rise > 0) == greatest ? rise : 0);
 }

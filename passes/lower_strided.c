@@ -109,6 +109,16 @@ static bool has_run(Lowering *l, Node *read, Frame *frame, int first, Place *sta
   return runs;
 }
 
+// No prefetcher follows so many rows at once.
+static void prefetch_next_square(Lowering *l, Place p, int side) {
+  for (int n = 0; n < p.lanes; n++) {
+    Node *ahead =
+        plus_imm(l->ir, plus(l->ir, p.offset, times_imm(l->ir, p.spacing, n)), 2 * side - 1);
+    append(l, (Node){.op = OP_PREFETCH,
+                     ARGS(p.base, times_imm(l->ir, ahead, type_bytes(p.tensor->type)))});
+  }
+}
+
 Node *load_transposed(Lowering *l, Node *read, Place p) {
   if (!is_strided(l, &p) || is_near(&p) || !is_int(p.mask, 1)) return NULL;
   for (int i = 0; i < read->free_count; i++) {
@@ -119,6 +129,7 @@ Node *load_transposed(Lowering *l, Node *read, Place p) {
     Node **vectors = NEW(l->arena, Node *, p.lanes);
     for (int n = 0; n < p.lanes; n++)
       vectors[n] = load_place(l, whole_vector(l->ir, start, times_imm(l->ir, p.spacing, n)));
+    if (!frame->at && l->c->target->can_prefetch) prefetch_next_square(l, start, frame->copies);
     transpose(l, vectors, p.lanes);
     return vectors[row];
   }

@@ -82,8 +82,6 @@ int fast_dimension(const Group *g, const Node *tensor);
 // The indices along which vectors, or neighbouring threads, run best: one of the statement's, or
 // the innermost of each of its innermost folds.
 Nodes choose_lanes(Ir *ir, const Group *g, Node *each, int width);
-// How many elements the access moves for each step of the index, or NULL if that varies.
-Node *spacing_along(Ir *ir, const Node *access, Node *index);
 // If the access strides far along `index`, another of the statement's along which it is
 // consecutive.
 Node *crossing_index(Ir *ir, const Group *g, Node *each, Node *access, Node *index);

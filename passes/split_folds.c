@@ -7,7 +7,7 @@
 enum {
   CPU_TERMS = 1 << 13,
   CPU_CHUNKS = 256,
-  CPU_ROWS = 16, // in a chunk of columns: as many streams as the prefetchers follow
+  CPU_ROWS = 32, // in a chunk of columns, which lowering prefetches
   GPU_TERMS = 1 << 9,
   GPU_CHUNKS = 1 << 10,
   WORKER_TERMS = 1 << 10,
@@ -100,7 +100,7 @@ static Node *chunk_length(const Scheduler *s, Node *each, const FoldSite *site) 
   Ir *ir = s->ir;
   bool is_gpu = s->target->group_threads > 1;
   if (folds_columns(s, each) && !(site->operand->uses & USES_LOOP))
-    return index_const(ir, knob(s->c, "chunk-rows", each, CPU_ROWS, ONE_OF(8, 32, 64)));
+    return index_const(ir, knob(s->c, "chunk-rows", each, CPU_ROWS, ONE_OF(8, 16, 64)));
   Node *one = index_const(ir, 1), *inner = one, *points = one,
        *length = length_of(ir, site->chain.items[0]);
   for (int n = 1; n < site->chain.count; n++)

@@ -277,3 +277,12 @@ bool has_narrow_data(Arena *arena, Node *node, const Node *index) {
   }
   return is_narrow;
 }
+
+Node *spacing_along(Ir *ir, const Node *access, Node *index) {
+  Node *offset = index_const(ir, 0);
+  Linear form;
+  for (int d = 0; d < tensor_of(access)->count; d++)
+    offset =
+        plus(ir, times(ir, offset, tensor_of(access)->args[d]), subscripts_of(access).items[d]);
+  return linear_in(ir, offset, index, &form) ? form.coefficient : NULL;
+}

@@ -44,6 +44,8 @@ Node *over_whole_tensors(Ir *ir, Node *each);
 // value as read back from it.
 Node *define_tensor(Ir *ir, const char *name, Nodes indices, Node *value, Loc loc, Node **read);
 
+// How many elements the access moves for each step of the index, or NULL if that varies.
+Node *spacing_along(Ir *ir, const Node *access, Node *index);
 // Whether the node reads or writes integers of under 32 bits along the index, and gathers nothing.
 bool has_narrow_data(Arena *arena, Node *node, const Node *index);
 

@@ -8,6 +8,7 @@ enum {
   TASK_ELEMENTS = 8192, // about two microseconds of streaming
   HALO_COLUMNS = 2048,  // long enough for the prefetchers
   HALO_ROWS = 16,       // three such tiles fit the second cache
+  SQUARE_SIDE = 256,    // of a transposed tile, whose pages then all stay mapped
   SHORT_ROW = 8,        // below which a row's loop costs more than its work; twice that with folds
   SMALL_PRODUCT = 32,   // terms, for which packing a single vector of columns does not pay
 };
@@ -35,6 +36,11 @@ static Nodes tile_with_vectors(Scheduler *s, Group *g) {
     elements = knob(s->c, "task-elements", root->each, elements, ONE_OF(1 << 11, 1 << 15, 1 << 17));
   }
   if (g->chunk) elements *= 4; // so that a chunk of columns has long rows
+  bool has_squares = false;
+  FOR_EACH (choice, root->choices)
+    has_squares |= choice->layout.lanes == 1 && choice->layout.copies > MAX_NEAR_SPACING;
+  if (has_squares && !has_halo(g))
+    elements = rows = knob(s->c, "square-side", root->each, SQUARE_SIDE, ONE_OF(64, 128, 512));
   int64_t budget = elements, longest = elements > TASK_ELEMENTS ? elements : TASK_ELEMENTS;
   g->tiles = NEW(&ir->arena, Node *, g->axes.count);
   for (int n = root->order.count - 1; n >= 0; n--) {
@@ -56,7 +62,7 @@ static Nodes tile_with_vectors(Scheduler *s, Group *g) {
     Node *enough = plus_imm(ir, length_of(ir, axis), step - 1);
     g->tiles[a] = multiple_of(ir, lesser(ir, wanted, enough), step, axis == g->chunk ? 1 : longest);
     volume = clamped(ir, times(ir, volume, g->tiles[a]), 1, 1 << 30);
-    if (has_halo(g)) budget = (int64_t)elements * rows;
+    if (has_halo(g) || has_squares) budget = (int64_t)elements * rows;
   }
   return one_node(ir, build_stage(s, g));
 }
