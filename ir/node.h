@@ -19,6 +19,7 @@ enum {
   IS_NARROWED = 1,
   IS_ALONE = 1,
   IS_STENCIL = -1,
+  IS_SUNK = -2,
   IS_GROUP = 1
 }; // values of `imm`
 

@@ -224,12 +224,19 @@ static const char *report_stage(Scheduler *s, Group *g) {
   Nodes onlines = nodes_with_op(&ir->arena, root, OP_ONLINE);
   if (g->fused.count && onlines.count && g->members.count == 1 && !root_of(g)->prelude.count)
     statements = one_node(ir, at_mean_length(ir, root, onlines.items[0]->args[0]));
-  StageReport stage = {
-      .loc = root->loc,
-      .moves = g->moves,
-      .statements = statements,
-      .locals = locals,
-      .cost = price_stage(s->c, statements, work_of_statements(ir, statements, locals))};
+  Work work = work_of_statements(ir, statements, locals);
+  if (g->sequence) {
+    Node *trips = length_of(ir, g->sequence);
+    work.operations *= is_const(trips) ? (double)trips->imm : assumed_trips(s->c);
+    note_move(ir, g,
+              arena_printf(&ir->arena, "run the loop over %s in each task", g->sequence->name));
+  }
+  StageReport stage = {.loc = root->loc,
+                       .moves = g->moves,
+                       .statements = g->sequence ? (Nodes){0} : statements,
+                       .locals = locals,
+                       .cost =
+                           g->sequence ? price(s->c, work) : price_stage(s->c, statements, work)};
   return note_stage(s->c, tensor_of(first_write(root))->name, stage, tensors);
 }
 
@@ -260,6 +267,9 @@ Node *build_stage(Scheduler *s, Group *g) {
     PUSH(&ir->arena, body, b.nests.items[n]);
     if (n && g->threads > 1) PUSH(&ir->arena, body, make(ir, (Node){.op = OP_BARRIER}));
   }
+  if (g->sequence)
+    body = one_node(
+        ir, make(ir, (Node){.op = OP_FOR, ARGS(g->sequence, block(ir, body), index_const(ir, 1))}));
   Nodes args =
       joined(ir, one_node(ir, rewrite(ir, block(ir, body), localise, &localiser)), b.tasks);
   return make(ir, (Node){.op = OP_STAGE,

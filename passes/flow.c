@@ -56,7 +56,7 @@ Node *sole_definition(Flow *flow, const Node *tensor) {
 }
 
 static bool is_control(const Node *statement) {
-  if (statement->op == OP_FOR && statement->imm == IS_STENCIL) return false;
+  if (statement->op == OP_FOR && statement->imm < 0) return false; // marked to stay whole
   return statement->op == OP_FOR || statement->op == OP_WHILE || statement->op == OP_IF;
 }
 

@@ -126,8 +126,9 @@ static Node *normalised(Ir *ir, Node *loop) {
 static Node *mark(void *context, Node *loop) {
   Compilation *c = context;
   Ir *ir = c->kernel->ir;
-  if (loop->op != OP_FOR || loop->uses & USES_LOOP || loop->args[1]->count > MAX_STATEMENTS ||
-      lo_of(loop->args[0])->uses || hi_of(loop->args[0])->uses)
+  if (loop->op != OP_FOR || loop->imm || loop->uses & USES_LOOP ||
+      loop->args[1]->count > MAX_STATEMENTS || lo_of(loop->args[0])->uses ||
+      hi_of(loop->args[0])->uses)
     return loop;
   Node *form = normalised(ir, loop);
   if (!form || all_nodes(&ir->arena, form).count > MAX_NODES ||

@@ -237,6 +237,12 @@ static Nodes schedule_block(void *context, Flow *flow) {
       stages = tile_in_time(s, flow, at);
       statements[at] = NULL;
     }
+    if (statements[at] && statements[at]->op == OP_FOR && statements[at]->imm == IS_SUNK) {
+      Group g = single_group(s->c, statements[at]->args[1]->args[0]);
+      g.sequence = statements[at]->args[0];
+      stages = tile(s, &g);
+      statements[at] = NULL;
+    }
     FOR_EACH (stage, stages) PUSH(flow->arena, out, *stage);
     if (statements[at]) PUSH(flow->arena, out, strip_each(NULL, statements[at]));
   }

@@ -43,6 +43,7 @@ typedef struct {
   Node *lane_axis;    // if set, local tensors have it innermost
   Node *short_length; // if set, indices of this length are too short for lanes
   Nodes long_lengths; // that a version has ruled out as such
+  Node *sequence;     // if set, the counter of a loop that each task runs around its members
   Node *chunk;        // if set, each task takes one value of this axis
   Node *reversed;     // if set, the tasks take this axis from its end
   int threads;

@@ -5,18 +5,30 @@
 
 // Tuned on AVX2 cores with 32 KiB and 512 KiB caches.
 enum {
-  TASK_ELEMENTS = 8192, // about two microseconds of streaming
-  HALO_COLUMNS = 2048,  // long enough for the prefetchers
-  HALO_ROWS = 16,       // three such tiles fit the second cache
-  SQUARE_SIDE = 256,    // of a transposed tile, whose pages then all stay mapped
-  SHORT_ROW = 8,        // below which a row's loop costs more than its work; twice that with folds
-  SMALL_PRODUCT = 32,   // terms, for which packing a single vector of columns does not pay
+  TASK_ELEMENTS = 8192,    // about two microseconds of streaming
+  HALO_COLUMNS = 2048,     // long enough for the prefetchers
+  HALO_ROWS = 16,          // three such tiles fit the second cache
+  SEQUENCE_ELEMENTS = 512, // which stay in the first cache from one step of a loop to the next
+  SQUARE_SIDE = 256,       // of a transposed tile, whose pages then all stay mapped
+  SHORT_ROW = 8,      // below which a row's loop costs more than its work; twice that with folds
+  SMALL_PRODUCT = 32, // terms, for which packing a single vector of columns does not pay
 };
 
 Node *multiple_of(Ir *ir, Node *wanted, int64_t step, int64_t most) {
   return times_imm(
       ir, clamped(ir, floor_div(ir, wanted, index_const(ir, step)), 1, (most + step - 1) / step),
       step);
+}
+
+// Whether each lane of some access has a cache line of its own.
+static bool is_strided(Ir *ir, const Member *m) {
+  Nodes nodes = m->choices.count ? all_nodes(&ir->arena, m->each) : (Nodes){0};
+  FOR_EACH (node, nodes) {
+    bool is_access = (*node)->op == OP_READ || (*node)->op == OP_WRITE;
+    Node *spacing = is_access ? spacing_along(ir, *node, m->choices.items[0].index) : NULL;
+    if (spacing && spacing->range.hi > MAX_NEAR_SPACING) return true;
+  }
+  return false;
 }
 
 // From the innermost axis out, each takes as much as leaves the task its share of elements.
@@ -27,7 +39,7 @@ static Nodes tile_with_vectors(Scheduler *s, Group *g) {
     vectorise(s, g, m);
     volume = greater(ir, volume, weight_of(ir, m));
   }
-  const Member *root = root_of(g);
+  Member *root = root_of(g);
   int elements = g->locals.count ? (int)s->target->near_bytes / 8 : TASK_ELEMENTS, rows = HALO_ROWS;
   if (has_halo(g)) {
     elements = knob(s->c, "halo-columns", root->each, HALO_COLUMNS, ONE_OF(128, 256, 512, 4096));
@@ -36,6 +48,9 @@ static Nodes tile_with_vectors(Scheduler *s, Group *g) {
     elements = knob(s->c, "task-elements", root->each, elements, ONE_OF(1 << 11, 1 << 15, 1 << 17));
   }
   if (g->chunk) elements *= 4; // so that a chunk of columns has long rows
+  if (g->sequence) elements = is_strided(ir, root) ? 1 : SEQUENCE_ELEMENTS;
+  if (elements == 1 && root->choices.count == 1)
+    root->choices.items[0].layout = register_layout(ir, 1, root->choices.items[0].layout.lanes);
   bool has_squares = false;
   FOR_EACH (choice, root->choices)
     has_squares |= choice->layout.lanes == 1 && choice->layout.copies > MAX_NEAR_SPACING;
@@ -143,6 +158,7 @@ static void flatten(Scheduler *s, Group *g) {
   flattened.moves = g->moves;
   flattened.threads = g->threads;
   flattened.chunk = g->chunk;
+  flattened.sequence = g->sequence;
   flattened.fused = one_node(s->ir, each);
   *g = flattened;
   note_move(s->ir, g, "take rows that follow each other as one");
