@@ -79,6 +79,21 @@ bool collapse_rows(Scheduler *s, Group *g, const Contraction *c) {
   return true;
 }
 
+bool move_mask_outward(Ir *ir, Member *m, const Contraction *c) {
+  Nodes chain = c->site.chain, masked = {0}, others = {0};
+  if (c->product == c->site.operand) return false;
+  FOR_EACH (index, chain) {
+    if (!is_rectangular(*index, chain)) return false;
+    PUSH(&ir->arena, *(depends_on(c->site.operand->args[0], *index) ? &masked : &others), *index);
+  }
+  Nodes order = joined(ir, masked, others);
+  if (same_nodes(order, chain)) return false;
+  Node *sum = c->site.operand;
+  for (int n = order.count - 1; n >= 0; n--) sum = fold(ir, COMBINE_SUM, order.items[n], sum);
+  m->each = replace(ir, m->each, c->site.node, sum);
+  return true;
+}
+
 // One row fewer still hides the latency of a multiply-add.
 int fitted_height(Ir *ir, const Contraction *c, int height) {
   Node *rows = length_of(ir, c->row);

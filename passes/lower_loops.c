@@ -300,29 +300,31 @@ static void run_interior(Lowering *l, const Run *run, Node *first, Node *steps, 
   close_counted(l, counter);
 }
 
-// A CPU's loop over vectors works out where its interior lies, and runs that without any test. One
+// A CPU's loop works out where its interior lies, and runs that without any test. One
 // copy of the general body serves the borders on both sides.
 static bool run_split(Lowering *l, const Run *run, Node *from, Node *to) {
   Ir *ir = l->ir;
   int copies = run->layout.copies;
-  if (l->threads > 1 || run->layout.lanes == 1 || run->loop.is_scalar || run->is_ragged)
-    return false;
+  bool is_vector = run->layout.lanes > 1;
+  if (l->threads > 1 || (is_vector ? run->loop.is_scalar : copies > 1)) return false;
   Node *zero = index_const(ir, 0), *begin = times_imm(ir, from, copies);
   Node *span = greater(ir, minus(ir, run->hi, run->lo), zero);
   Node *end = lesser(ir, times_imm(ir, to, copies), ceil_div(ir, span, run->layout.stride));
   Node *place = new_index(ir, "place", zero, end);
   Node *start = plus(ir, run->lo, times(ir, place, run->layout.stride));
   bool is_whole = known_divisor(ir, span) % run->layout.step->imm == 0;
+  const Facts *facts = l->scope->facts;
+  if (is_whole) know(l, minus(ir, minus(ir, run->hi, start), run->layout.step));
   bind_index(l, run, start, copies);
   Nodes slacks = interior_of(l, run);
   pop_frame(l);
+  l->scope->facts = facts;
+  l->stamp++;
+  if (!slacks.count || !is_tame(ir, minus(ir, run->hi, run->lo))) return false;
+  if (is_whole) PUSH(l->arena, slacks, minus(ir, minus(ir, run->hi, start), run->layout.step));
   Stretch stretch = {begin, plus_imm(ir, end, -copies)};
-  bool has_borders = false;
-  FOR_EACH (slack, slacks) {
+  FOR_EACH (slack, slacks)
     if (!narrow_stretch(ir, &stretch, *slack, place)) return false;
-    has_borders |= !is_whole || *slack != minus(ir, minus(ir, run->hi, start), run->layout.step);
-  }
-  if (!has_borders || !is_tame(ir, minus(ir, run->hi, run->lo))) return false;
   Node *first = stretch.first == begin ? begin : lesser(ir, stretch.first, end);
   Node *steps = greater(
       ir, plus_imm(ir, floor_div(ir, minus(ir, stretch.last, first), index_const(ir, copies)), 1),

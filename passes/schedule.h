@@ -112,6 +112,8 @@ bool is_large_product(const Compilation *c, Node *each);
 bool convolves_with_columns(Ir *ir, const Contraction *c);
 // Makes one index of all that serve the contraction as rows, such as an image's two, if it can.
 bool collapse_rows(Scheduler *s, Group *g, const Contraction *c);
+// Puts outermost in the chain the indices that its mask uses, so that the inner loops need no test.
+bool move_mask_outward(Ir *ir, Member *m, const Contraction *c);
 // The rows of a register tile: `height`, or fewer if the last tile would be much emptier with it.
 int fitted_height(Ir *ir, const Contraction *c, int height);
 // Takes several terms in each step of a fold of fixed length, to save on the loop itself.

@@ -10,8 +10,8 @@ enum {
   HALO_ROWS = 16,          // three such tiles fit the second cache
   SEQUENCE_ELEMENTS = 512, // which stay in the first cache from one step of a loop to the next
   SQUARE_SIDE = 256,       // of a transposed tile, whose pages then all stay mapped
-  SHORT_ROW = 8,      // below which a row's loop costs more than its work; twice that with folds
-  SMALL_PRODUCT = 32, // terms, for which packing a single vector of columns does not pay
+  SHORT_ROW = 8,   // below which a row's loop costs more than its work; twice that with folds
+  NARROW_ROWS = 8, // of one vector each, which hide the latency of a multiply-add
 };
 
 Node *multiple_of(Ir *ir, Node *wanted, int64_t step, int64_t most) {
@@ -36,7 +36,7 @@ static Nodes tile_with_vectors(Scheduler *s, Group *g) {
   Ir *ir = s->ir;
   Node *volume = index_const(ir, 1);
   FOR_EACH (m, g->members) {
-    vectorise(s, g, m);
+    if (!m->choices.count) vectorise(s, g, m);
     volume = greater(ir, volume, weight_of(ir, m));
   }
   Member *root = root_of(g);
@@ -138,16 +138,31 @@ static Nodes tile_by_lengths(Scheduler *s, Group *g) {
       tile_across_rows, tile_by_lengths);
 }
 
-static Node *is_thin(const Scheduler *s, const Group *g, const Member *m, const Contraction *c) {
+// One vector of columns is not worth packing, and a task takes as many small products as fill it.
+static Nodes tile_narrow(Scheduler *s, Group *g) {
   Ir *ir = s->ir;
-  Node *columns = length_of(ir, c->column), *thin = binary_imm(ir, OP_LT, columns, 4);
-  if (g->members.count > 1 || !is_rectangular(c->row, c->site.around)) return thin;
-  Node *is_small = binary(
-      ir, OP_AND,
-      binary_imm(ir, OP_LE, columns, s->target->vector_bytes / type_bytes(c->site.node->type)),
-      binary_imm(ir, OP_LE, weight_of(ir, m), SMALL_PRODUCT));
-  return binary(ir, OP_OR, binary(ir, OP_OR, thin, is_small),
-                binary_imm(ir, OP_LT, length_of(ir, c->row), 4));
+  Contraction c;
+  Member *m = first_contraction(s, g, &c);
+  int lanes = s->target->vector_bytes / type_bytes(c.site.node->type);
+  choose_layout(ir, m, c.column, register_layout(ir, 1, lanes));
+  choose_layout(ir, m, c.row, register_layout(ir, NARROW_ROWS, 1));
+  m->order = moved_last(ir, moved_last(ir, indices_of(m->each), c.row), c.column);
+  return tile_with_vectors(s, g);
+}
+
+static Nodes tile_thick(Scheduler *s, Group *g) {
+  Ir *ir = s->ir;
+  Contraction c;
+  Member *m = first_contraction(s, g, &c);
+  Node *spacing =
+      c.column_operand->op == OP_READ ? spacing_along(ir, c.column_operand, c.column) : NULL;
+  if (g->members.count > 1 || !tie_of(m, c.row).axis || !spacing || !is_int(spacing, 1) ||
+      tensor_of(c.column_operand)->kind == ROLE_RESIDENT)
+    return tile_with_registers(s, g);
+  Node *is_narrow = binary_imm(ir, OP_LE, length_of(ir, c.column),
+                               s->target->vector_bytes / type_bytes(c.site.node->type));
+  return branch_on_rare_sizes(s, g, is_narrow, "the product has one vector of columns", tile_narrow,
+                              tile_with_registers);
 }
 
 static void flatten(Scheduler *s, Group *g) {
@@ -165,6 +180,7 @@ static void flatten(Scheduler *s, Group *g) {
 }
 
 Nodes tile_for_cpu(Scheduler *s, Group *g) {
+  Ir *ir = s->ir;
   Contraction c;
   g->threads = 1;
   Member *main = first_contraction(s, g, &c);
@@ -172,7 +188,10 @@ Nodes tile_for_cpu(Scheduler *s, Group *g) {
     flatten(s, g);
     return tile_by_lengths(s, g);
   }
-  if (collapse_rows(s, g, &c)) return tile_for_cpu(s, g);
-  return branch_on_rare_sizes(s, g, is_thin(s, g, main, &c), "the product is thin or small",
-                              tile_with_vectors, tile_with_registers);
+  if (move_mask_outward(ir, main, &c) || collapse_rows(s, g, &c)) return tile_for_cpu(s, g);
+  Node *is_thin = binary_imm(ir, OP_LT, length_of(ir, c.column), 4);
+  if (g->members.count == 1 && is_rectangular(c.row, c.site.around))
+    is_thin = binary(ir, OP_OR, is_thin, binary_imm(ir, OP_LT, length_of(ir, c.row), 4));
+  return branch_on_rare_sizes(s, g, is_thin, "the product has a side under 4", tile_with_vectors,
+                              tile_thick);
 }
