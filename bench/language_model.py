@@ -32,7 +32,7 @@ TOKENS, PREFILL = 64, 128
 MIB = 1 << 20
 # Kiln's variants, and the types of llama.cpp's files that they are timed beside.
 VARIANTS = {"bf16": ([], ["BF16", "F16"]), "i8": (["--int8"], ["Q8_0"])}
-# `./dev` installs both. conda-forge's CPU kernels use no AVX; the other is built for this processor.
+# `./dev` installs both. conda-forge's CPU kernels use no AVX; the other is built for the host.
 PEERS = {"llama.cpp conda-forge": "llama-bench", "llama.cpp native": "llama-bench-native"}
 
 

@@ -64,7 +64,7 @@ def compile_options(model: Checkpoint, int8: bool) -> list[str]:
 def compile_program(model: Checkpoint, int8: bool, kiln: Path, program: Path) -> None:
     folder, prefix = program.parent, kiln.resolve().parent.parent
     command: list[str | Path] = [kiln, "compile", HERE / "llama.kiln", "-o", folder / "llama"]
-    subprocess.run(command + [*compile_options(model, int8)], check=True)
+    subprocess.run([*command, *compile_options(model, int8)], check=True)
     command = [*shlex.split(os.environ.get("CC", "cc")), "-O2", HERE / "main.c", "-o", program]
     command += [f"-I{folder}", f"-I{prefix}/include", folder / "llama.o", f"-L{prefix}/lib"]
     command += ["-l:libkiln_runtime.a", "-ljansson", "-pthread", "-ldl", "-lm"]

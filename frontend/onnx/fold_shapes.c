@@ -22,28 +22,35 @@ static const Meaning *meaning_of(const Importer *im, const char *name) {
   return find_named(&im->meanings, name, strlen(name));
 }
 
-// Declares each name in the text that `seen` lacks, after those that its own extents use.
-static const char *declare_names(const Step *s, const char *at, Map *seen, const char *list) {
+typedef struct {
+  Map seen;
+  const char *functions, *params;
+} Declarations;
+
+// Declares each new name in the text, after those that its own declaration uses.
+static void declare_names(const Step *s, const char *at, bool functions_only, Declarations *d) {
   for (const Meaning *meaning; (meaning = next_meaning(s->im, &at));) {
-    if (map_get(seen, (uintptr_t)meaning)) continue;
-    map_put(seen, (uintptr_t)meaning, meaning);
-    if (meaning->size) list = text(s, "%s%s: i64, ", list, meaning->size->name);
+    if ((functions_only && !meaning->function) || map_get(&d->seen, (uintptr_t)meaning)) continue;
+    map_put(&d->seen, (uintptr_t)meaning, meaning);
+    if (meaning->size) d->params = text(s, "%s%s: i64, ", d->params, meaning->size->name);
+    if (meaning->function) {
+      declare_names(s, meaning->function->text, true, d);
+      d->functions = listed(s, d->functions, "", meaning->function->text);
+    }
     if (!meaning->tensor) continue;
-    list = declare_names(s, spell_dims(s, meaning->tensor->extents), seen, list);
-    list = text(s, "%s%s, ", list, declaration(s, meaning->tensor));
+    declare_names(s, spell_dims(s, meaning->tensor->extents), false, d);
+    d->params = text(s, "%s%s, ", d->params, declaration(s, meaning->tensor));
   }
-  return list;
 }
 
 // A kernel that computes one element, whose indices and sizes are its scalar inputs.
 static const char *element_kernel(const Step *s, const Tensor *tensor) {
-  const char *functions = "", *params = "";
-  FOR_EACH (function, s->im->functions) functions = listed(s, functions, "", (*function)->text);
+  Declarations d = {{.arena = s->im->arena}, "", ""};
   for (int n = 0; n < tensor->indices.rank; n++)
     if (!is_const(tensor->indices.at[n]))
-      params = text(s, "%s%s: i64, ", params, tensor->indices.at[n]->name);
-  params = declare_names(s, tensor->formula, &(Map){.arena = s->im->arena}, params);
-  return text(s, "%skernel _element(%s) -> (%s: %s) {\n%s = %s\n}\n", functions, params,
+      d.params = text(s, "%s%s: i64, ", d.params, tensor->indices.at[n]->name);
+  declare_names(s, tensor->formula, false, &d);
+  return text(s, "%skernel _element(%s) -> (%s: %s) {\n%s = %s\n}\n", d.functions, d.params,
               tensor->name, type_name(tensor->type), tensor->name, tensor->formula);
 }
 

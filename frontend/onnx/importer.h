@@ -89,7 +89,7 @@ typedef struct {
   Names meanings;  // by their names in the spec
   Names reserved;  // the model's inputs, outputs and weights: only they may have their names
   Names instances; // of functions, by their name and type
-  Map folded;
+  Map folded, long_extents; // by a node's id: its value, and the call that stands for it
   const char *kernel_name, *index_names[MAX_RANK + MAX_SUMMED];
   LIST(Tensor *) tensors, results;
   LIST(Function *) functions;
@@ -183,10 +183,13 @@ int axis_in(const Step *s, int64_t axis, int rank); // counts a negative one fro
 Axes axes_in(const Step *s, Integers axes, int rank);
 static inline Axes axes_from(int first, int rank) { return (1U << rank) - (1U << first); }
 
+// ---- extents.c ----
+
+const char *spell(const Step *s, Node *node);
+
 // ---- values.c ----
 
 Node *number(const Step *s, int64_t value);
-const char *spell(const Step *s, Node *node);
 const char *spell_dims(const Step *s, Dims dims); // "[2, N]"; nothing for rank 0
 void add_dim(const Step *s, Dims *dims, Node *dim);
 Dims dims_of(const Step *s, Nodes list);

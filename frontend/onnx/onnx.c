@@ -379,7 +379,8 @@ bool import_onnx(Arena *arena, const OnnxRequest *request, Diags *diags, OnnxSpe
                  .meanings = empty,
                  .reserved = empty,
                  .instances = empty,
-                 .folded = empty};
+                 .folded = empty,
+                 .long_extents = empty};
   int errors = diags->errors;
   *spec = (OnnxSpec){0};
   im.model = read_model(&im);

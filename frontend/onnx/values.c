@@ -1,20 +1,12 @@
 // Shapes, constants and views: all that the importer can do to a value without a statement.
 #include "frontend/onnx/importer.h"
 
-#include "ir/print.h"
 #include "ir/scalar.h"
 #include <string.h>
 
 // ---- Extents ----
 
 Node *number(const Step *s, int64_t value) { return index_const(s->ir, value); }
-
-const char *spell(const Step *s, Node *node) {
-  const char *words = describe(s->im->arena, node);
-  if (strstr(words, "..."))
-    refuse(s, "the formula for a shape is too long; fix the sizes with -D NAME=VALUE");
-  return words;
-}
 
 const char *spell_dims(const Step *s, Dims dims) {
   const char *list = "";

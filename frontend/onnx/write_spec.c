@@ -129,19 +129,23 @@ void write_spec(Step *s) {
   Importer *im = s->im;
   FOR_EACH (result, im->results) (*result)->is_needed = true;
   mark_needed(im);
-  Lines out = {0};
+  Lines kernels = {0}, out = {0};
+  const char *checker = claim_name(im, "check_extent", (Meaning){0});
+  if (im->equalities.count)
+    add_line(s, &kernels, text(s, "kernel %s(wanted: i64, extent: bool[wanted]) {}\n\n", checker));
+  write_signature(s, &kernels);
+  write_equalities(s, checker, &kernels);
+  write_statements(s, &kernels);
+  add_line(s, &kernels, "}\n");
   add_line(s, &out,
            text(s, "%s\n\n",
                 comment(s, text(s, "Imported from %s, which uses ONNX opset %d.",
                                 basename(im->source.path), (int)im->opset))));
+  // Extents call functions too, and have only now been spelled.
+  FOR_EACH (line, kernels) mark_names(im, *line);
+  mark_needed(im);
   FOR_EACH (function, im->functions)
     if ((*function)->is_needed) add_line(s, &out, (*function)->text);
-  const char *checker = claim_name(im, "check_extent", (Meaning){0});
-  if (im->equalities.count)
-    add_line(s, &out, text(s, "kernel %s(wanted: i64, extent: bool[wanted]) {}\n\n", checker));
-  write_signature(s, &out);
-  write_equalities(s, checker, &out);
-  write_statements(s, &out);
-  add_line(s, &out, "}\n");
+  add_line(s, &out, joined_lines(im->arena, kernels));
   im->spec->text = joined_lines(im->arena, out);
 }
