@@ -18,7 +18,7 @@ import torch
 from huggingface_hub import snapshot_download
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from bench.commands import ROOT, Words, call
+from bench.commands import ROOT, CommandFailure, Words, call
 from bench.models import compile_figures, peak_mib
 from bench.timing import settle
 
@@ -98,11 +98,18 @@ def time_peer(program: str, path: Path, threads: int) -> dict[str, float]:
 def time_in_turns(
     timers: dict[str, Callable[[], dict[str, float]]], rounds: int
 ) -> dict[str, dict[str, float]]:
+    """A peer that fails is left out. On a busy machine its spinning threads can take minutes."""
     samples: dict[str, list[dict[str, float]]] = {who: [] for who in timers}
     for _ in range(rounds):
-        for who, timer in timers.items():
+        for who in list(samples):
             settle()
-            samples[who].append(timer())
+            try:
+                samples[who].append(timers[who]())
+            except CommandFailure as failure:
+                if who == "kiln":
+                    raise
+                print(f"  {who} failed: {failure}", flush=True)
+                del samples[who]
     return {
         who: {key: statistics.median(run[key] for run in runs) for key in runs[0]}
         for who, runs in samples.items()

@@ -48,6 +48,12 @@ static Integers listed_axes(Step *s, int count) {
   return axes;
 }
 
+// Saying so in the extent lets it broadcast.
+static bool takes_one(const Node *start, const Node *end) {
+  if (!is_const(start) || !is_const(end)) return false;
+  return start->imm == -1 ? end->imm >= 0 : end->imm > start->imm && end->imm - 1 == start->imm;
+}
+
 const Value *translate_slice(Step *s) {
   Ir *ir = s->ir;
   const Value *x = s->inputs[0];
@@ -66,6 +72,8 @@ const Value *translate_slice(Step *s) {
     slice.shape.at[axis] = greater(
         ir, number(s, 0),
         ceil_div(ir, times_imm(ir, minus(ir, end, first), sign), times_imm(ir, step, sign)));
+    if (sign > 0 && takes_one(starts.at[n], ends.at[n]))
+      slice.shape.at[axis] = binary(ir, OP_MIN, slice.shape.at[axis], number(s, 1));
     slice.first.at[axis] = first;
     slice.step.at[axis] = step;
   }

@@ -66,8 +66,16 @@ Node *equal_extent(const Step *s, Node *a, Node *b) {
   return equality.a;
 }
 
+// As the length of x[-1:] is, when that of x is open.
+static bool is_one_unless_empty(const Node *extent) {
+  return !is_const(extent) && extent->range.hi == 1;
+}
+
 Node *broadcast_extent(const Step *s, Node *a, Node *b) {
-  return is_int(a, 1) ? b : is_int(b, 1) ? a : equal_extent(s, a, b);
+  if (is_int(a, 1) || is_int(b, 1)) return is_int(a, 1) ? b : a;
+  if (is_one_unless_empty(a) == is_one_unless_empty(b)) return equal_extent(s, a, b);
+  equal_extent(s, is_one_unless_empty(a) ? a : b, number(s, 1));
+  return is_one_unless_empty(a) ? b : a;
 }
 
 Dims broadcast_shape(const Step *s, Dims a, Dims b) {
@@ -150,7 +158,8 @@ Dims stored_subscripts(const Step *s, const Value *value, Dims subscripts) {
   Dims stored = {value->tensor->extents.rank};
   for (int n = 0; n < stored.rank; n++) {
     int axis = value->axis_of[n];
-    stored.at[n] = axis == NO_AXIS ? number(s, 0) : subscripts.at[skipped + axis];
+    bool is_single = axis == NO_AXIS || is_one_unless_empty(value->tensor->extents.at[n]);
+    stored.at[n] = is_single ? number(s, 0) : subscripts.at[skipped + axis];
   }
   return stored;
 }

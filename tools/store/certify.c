@@ -219,8 +219,9 @@ static bool judge_report(Certifier *c, json_t *report) {
 }
 
 static bool certify_from_report(Certifier *c) {
-  json_t *report = read_json_file(c->claim.driver->options->report);
-  bool ok = report && judge_report(c, report);
+  const char *path = c->claim.driver->options->report;
+  json_t *report = read_json_file(path);
+  bool ok = report && check_report_version(path, report) && judge_report(c, report);
   json_decref(report);
   return ok;
 }
