@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 from onnx import numpy_helper, parser
+from safetensors.numpy import save_file
 
 
 def model(graph: str, opset: int = 18) -> onnx.ModelProto:
@@ -34,6 +35,19 @@ def external(name: str, **entries: str) -> None:
     for key, value in entries.items():
         tensor.external_data.add(key=key, value=value)
     Path(f"split/{name}.onnx").write_bytes(stored.SerializeToString())
+
+
+def halving(count: int) -> onnx.ModelProto:
+    """Each layer's length, which TensorFlow's padding gives, uses the one before three times."""
+    layer = """length{n} = Shape <start = 2> (x{n})
+        odd{n} = Mod(length{n}, two)
+        pads{n} = Concat <axis = 0> (zeros, odd{n})
+        padded{n} = Pad(x{n}, pads{n})
+        x{m} = LpPool <p = 1, kernel_shape = [2], strides = [2]> (padded{n})
+    """
+    layers = "".join(layer.format(n=n, m=n + 1) for n in range(count))
+    return model(f"""g (float[1, 1, N] x0) => (float[1, 1, M] x{count})
+        <int64 two = {{2}}, int64[5] zeros = {{0, 0, 0, 0, 0}}> {{ {layers} }}""")
 
 
 def nested(depth: int) -> bytes:
@@ -87,6 +101,24 @@ GRAPHS = {
             t = Det(s)
         }>
     }""",
+    "last": """g (float[N] x) => (float[N] y)
+        <int64[1] from = {-1}, int64[1] to = {9223372036854775807}> {
+        last = Slice(x, from, to)
+        y = Sub(x, last)
+    }""",
+    "squeezed": """g (float[N, 3] x) => (float[3] y) <int64[1] axis = {0}> {
+        negated = Neg(x)
+        y = Squeeze(negated, axis)
+    }""",
+    "twins": """g (float "a.b", float a_b) => (float y) <float "a.b" = {100}> {
+        y = Sub("a.b", a_b)
+    }""",
+    "scaled": """g (float[1, 1, 2] x) => (float[1, 2, 1] y)
+        <float[2, 1, 2] "conv.w" = {1, 2, 3, 4}, float gain = {1}, float[2, 1] "out.b" = {0, 0}> {
+        taps = Conv(x, "conv.w")
+        scaled = Mul(taps, gain)
+        y = Add(scaled, "out.b")
+    }""",
     "mismatch": "g (float[2] a, float[3] b) => (float[3] y) { y = Add(a, b) }",
     "undefined": "g (float[2] a) => (float[2] y) { y = Add(a, nowhere) }",
 }
@@ -95,6 +127,12 @@ for name, graph in GRAPHS.items():
     onnx.save(model(graph), f"{name}.onnx")
 onnx.save(model(GRAPHS["pair"], opset=27), "future.onnx")
 onnx.save(dense(), "dense.onnx")
+onnx.save(halving(9), "halving.onnx")
+others = {"conv.w": np.ones((2, 1, 2)), "gain": np.array(10.0), "out.b": np.array([[1.0], [2.0]])}
+save_file(others, "others.safetensors")
+save_file({"gain": np.ones(2)}, "misshapen.safetensors")
+hot = "g (int64[2] at) => (float[2, 2] y) <int64 n = {2}, float[2] v = {0, 1}> { y = OneHot(at, n, v) }"
+onnx.save(model(hot, 9), "hot9.onnx")
 for opset in (11, 13):
     softmax = "g (float[1, 2, 2] x) => (float[1, 2, 2] y) { y = Softmax(x) }"
     onnx.save(model(softmax, opset), f"softmax{opset}.onnx")
