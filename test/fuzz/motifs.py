@@ -3,6 +3,7 @@ random operands, producers and consumers, and leaves ranges to be inferred where
 """
 
 from collections.abc import Callable
+from typing import Any
 
 from statements import Statements
 from terms import (
@@ -47,6 +48,10 @@ SUM_ERROR = {"f64": 1e-10, "f32": 1e-4, "f16": 4e-3, "bf16": 2e-2}
 
 def names(scope: Scope) -> str:
     return brackets([index.text for index in scope])
+
+
+def turned(items: list[Any], by: int) -> list[Any]:
+    return items[by:] + items[:by]
 
 
 class Motifs(Statements):
@@ -109,11 +114,55 @@ class Motifs(Statements):
         for at, tap, extent in zip(scope[1:], own[1:], (height, width), strict=True):
             places.append(f"{stride} * {at.text} + {tap.text} - {pad}")
             guards += [f"{places[-1]} >= 0 and {places[-1]} < {extent.text}"] * pad
-        pixel = self.operand(type, [channels, height, width]).at(*places)
-        pixel = f"(if {' and '.join(guards)} then {pixel} else 0)" if guards else pixel
-        weight = self.operand(type, [filters, channels, side, side]).at(scope[0], *own)
-        total = Value(f"sum{ranges(own)}(({pixel} * {weight}))", TINY * TINY * points(own))
-        self.conclude(type, scope, shape, rounded(total, type))
+        turn = self.pick(0, 1)  # which puts the channels last
+        image = self.operand(type, turned([channels, height, width], turn))
+        taps = self.operand(type, [filters, *turned([channels, side, side], turn)])
+        pixel, weight = image.at(*turned(places, turn)), taps.at(scope[0], *turned(own, turn))
+        term, inside = f"({pixel} * {weight})", " and ".join(guards)
+        if guards:
+            padded = f"((if {inside} then {pixel} else 0) * {weight})"
+            term = self.pick(padded, f"(if {inside} then {term} else 0)")
+        total = Value(f"sum{ranges(turned(own, turn))}({term})", TINY * TINY * points(own))
+        self.conclude(type, turned(scope, turn), turned(shape, turn), rounded(total, type))
+
+    def rearranged(self, type: str, scope: Scope, shape: list[Number]) -> str:
+        """An element of a tensor that lies transposed, reversed, strided, interleaved or alike."""
+        axes = [(index.text, extent) for index, extent in zip(scope, shape, strict=True)]
+        axis, step = self.draft.random.randrange(len(axes)), self.pick(2, 2, 3, 4, 5)
+        (at, extent), part = axes[axis], self.draft.random.randrange(step)
+        longer = Number(f"{step} * {extent.text}", step * extent.lo, step * extent.hi, extent.size)
+        match self.pick("alike", "alike", "turned", "reversed", "strided", "channel", "broadcast"):
+            case "turned":
+                axes = turned(axes, 1) if self.chance(0.5) else axes[::-1]
+            case "reversed":
+                axes[axis] = f"{extent.text} - 1 - {at}", extent
+            case "strided":
+                axes[axis] = f"{step} * {at} + {part}", longer
+            case "channel":
+                axes.append((str(part), constant(step)))
+            case "broadcast":
+                del axes[axis]
+        return self.operand(type, [extent for _, extent in axes]).at(*(at for at, _ in axes))
+
+    def layouts(self) -> None:
+        """Elementwise work, or a fold of it, whose operands and results lie in different ways."""
+        type, shape = self.number_type("f32", "u8"), self.extents[: self.pick(1, 2, 2, 2)]
+        shape += self.pick([], [], [self.extents[2]], [constant(self.pick(2, 3, 4))])
+        scope = self.indices(shape)
+        terms = [self.rearranged(type, scope, shape) for _ in range(self.pick(1, 2, 3))]
+        text, kind = f"({' + '.join(terms)})", self.pick("plain", "fold", "channels")
+        if kind == "channels":
+            count = self.pick(2, 3, 4)
+            result = self.new_result(type, [*shape, constant(count)])
+            for channel in range(count - self.chance(0.2)):
+                left = brackets([*(index.range for index in scope), str(channel)])
+                self.say(f"{result.name}{left} = ({self.pick(text, *terms)} + {channel})")
+            return
+        own = self.shuffled(scope)[-self.pick(1, 1, 2, 3) :] if kind == "fold" else []
+        text = f"{self.pick('sum', 'sum', 'max')}{ranges(own)}({text})" if own else text
+        shape = [extent for index, extent in zip(scope, shape, strict=True) if index not in own]
+        value = rounded(Value(text, 3 * TINY * points(own)), type)
+        self.conclude(type, [index for index in scope if index not in own], shape, value)
 
     def mask(self, score: str, i: Index, j: Index) -> str:
         a, b, reach = i.text, j.text, self.pick(1, 5, 16, 40)
@@ -351,6 +400,7 @@ MOTIFS: list[tuple[Callable[[Motifs], None], str, int]] = [
     (Motifs.convolution, "ABC", 2),
     (Motifs.attention, "ABC", 4),
     (Motifs.softmax, "AB", 2),
+    (Motifs.layouts, "AB", 7),
     (Motifs.rows, "AB", 3),
     (Motifs.updates, "AB", 5),
     (Motifs.scan, "AB", 2),
