@@ -27,7 +27,7 @@ static const Choice *choice_for(const Member *member, const Node *index) {
 static Node *length_bound(Ir *ir, const Node *index, Nodes around) {
   if (is_rectangular(index, around)) return length_of(ir, index);
   Node *length = bound_over(ir, minus(ir, hi_of(index), lo_of(index)), around, true);
-  return length && !length->uses && !uses_any(length, around) ? length : NULL;
+  return length && is_known_on_host(length, around) ? length : NULL;
 }
 
 bool is_exactly_bounded(Ir *ir, const Node *index, Nodes around) {

@@ -66,8 +66,7 @@ static bool find_scan(Ir *ir, const FoldSite *site, Node *node, Scan *scan) {
   *scan = (Scan){ir, site, index, node->args[1], NULL, uses_any(lo_of(index), site->around)};
   if (scan->is_suffix && uses_any(hi_of(index), site->around)) return false;
   if (scan->operand->uses & USES_GUARD && site->is_conditional) return false;
-  for (int i = 0; i < node->free_count; i++)
-    if (node->free[i]->op == OP_STATE) return false;
+  if (uses_state(node)) return false;
   int rank = 1;
   FOR_EACH (outer, site->around) {
     if (!mentions(ir, scan->operand, *outer)) {

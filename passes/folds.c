@@ -92,14 +92,18 @@ bool mentions(Ir *ir, Node *node, const Node *index) {
   return search_mention(&(Map){.arena = &ir->arena}, node, index);
 }
 
+bool uses_state(const Node *node) {
+  for (int i = 0; i < node->free_count; i++)
+    if (node->free[i]->op == OP_STATE) return true;
+  return false;
+}
+
+bool is_known_on_host(const Node *value, Nodes indices) {
+  return !value->uses && !uses_any(value, indices) && !uses_state(value);
+}
+
 bool is_rectangular(const Node *index, Nodes others) {
-  for (int end = 0; end < 2; end++) {
-    Node *bound = index->args[end];
-    if (bound->uses || uses_any(bound, others)) return false;
-    for (int i = 0; i < bound->free_count; i++)
-      if (bound->free[i]->op == OP_STATE) return false;
-  }
-  return true;
+  return is_known_on_host(lo_of(index), others) && is_known_on_host(hi_of(index), others);
 }
 
 bool can_be_extent(const Node *index, Nodes others) {

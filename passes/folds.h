@@ -30,6 +30,10 @@ bool is_plain_sum(const Node *fold);
 bool would_repeat(Ir *ir, Node *each, const Node *read, const Node *value);
 // Like depends_on, but a use in another index's range does not count.
 bool mentions(Ir *ir, Node *node, const Node *index);
+// Whether it depends on a value that a `loop` or an `online` around it carries.
+bool uses_state(const Node *node);
+// Whether it is the same at every value of the indices, and needs no memory.
+bool is_known_on_host(const Node *value, Nodes indices);
 // Whether the index's range is known on the host, given the other indices of its statement.
 bool is_rectangular(const Node *index, Nodes others);
 // Whether it is known at the launch too, as the extents of a temporary must be.

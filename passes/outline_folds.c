@@ -8,8 +8,7 @@ static Node *outline(Ir *ir, Node *each, const FoldSite *site, Node **read) {
   Node *value = site->node, *runs = bool_const(ir, true);
   bool needs_guard = value->uses & USES_GUARD;
   if (needs_guard && (site->is_conditional || site->is_shared)) return NULL;
-  for (int i = 0; i < value->free_count; i++)
-    if (value->free[i]->op == OP_STATE) return NULL;
+  if (uses_state(value)) return NULL;
   FOR_EACH (index, site->around) {
     bool is_used = depends_on(value, *index);
     if (is_used && !can_be_extent(*index, site->around)) return NULL;

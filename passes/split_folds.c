@@ -132,8 +132,7 @@ static bool can_split(Ir *ir, Node *each, const FoldSite *site) {
     return false;
   FOR_ARGS (index, each, 1)
     if (!can_be_extent(*index, site->around)) return false;
-  for (int i = 0; i < site->node->free_count; i++)
-    if (site->node->free[i]->op == OP_STATE) return false;
+  if (uses_state(site->node)) return false;
   return can_be_extent(site->chain.items[0], site->around) &&
          length_of(ir, site->chain.items[0])->range.hi > 1;
 }
