@@ -66,6 +66,7 @@ class Case:
     schedule: int = 0  # KILN_SCHEDULE
     threads: int = 1
     processor: str = ""
+    only_lowers: bool = False
 
     def values_of(self, name: str, type: str, count: int) -> Any:
         dice = np.random.default_rng([self.seed, zlib.crc32(name.encode())])

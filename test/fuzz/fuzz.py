@@ -47,7 +47,7 @@ def search(kiln: Batch, options: argparse.Namespace) -> bool:
     for seed in range(options.first, options.first + options.count):
         if outcomes.total() % PROGRESS_EVERY == 0 and outcomes:
             print(tally(options.target, outcomes), flush=True)
-        case = draw_case(seed, options.target)
+        case = replace(draw_case(seed, options.target), only_lowers=options.only_lower)
         verdict = try_case(kiln, case, options.work / "case")
         outcomes[verdict.outcome] += 1
         if verdict.outcome != FAILS:
@@ -83,6 +83,7 @@ def parse_options() -> argparse.Namespace:
     targets = ["cpu", "vulkan", "cuda"]
     run.add_argument("--target", choices=targets, required=True, help="cuda only compiles")
     run.add_argument("--reduce", action="store_true", help="shrink each failure at once")
+    run.add_argument("--only-lower", action="store_true", help="verify the passes; run nothing")
     run.add_argument("--stop", action="store_true", help="at the first failure")
     pack.add_argument("--target", choices=targets[1:], action="append", help="default: both")
     pack.add_argument("--gpu", help="the one CUDA architecture; default: sm_80 or sm_90a by turns")

@@ -9,6 +9,7 @@ from pathlib import Path
 from batch import LAVAPIPE_LOOP_LIMIT, Batch, Ending
 from cases import Case
 
+LAST_PASS = "expand-arithmetic"
 OUT_OF_BOUNDS = "out of bounds"
 
 
@@ -56,6 +57,15 @@ def assemble(kiln: Batch, case: Case, folder: Path) -> Verdict:
     return failed(Ending(run.returncode, run.stderr)) if run.returncode else Verdict("assemble")
 
 
+def lower(kiln: Batch, case: Case, folder: Path) -> Verdict:
+    """Runs and verifies Kiln's own passes alone, which is many times cheaper than a back end."""
+    command = ["opt", *case.write(folder)[0], *case.target_options(), "--verify"]
+    ending = kiln.run([*command, "--through", LAST_PASS], case.schedule)
+    return failed(ending) if ending.status else Verdict("are lowered")
+
+
 def try_case(kiln: Batch, case: Case, folder: Path) -> Verdict:
     shutil.rmtree(folder, ignore_errors=True)
+    if case.only_lowers:
+        return lower(kiln, case, folder)
     return (assemble if case.target == "cuda" else compare)(kiln, case, folder)
