@@ -29,6 +29,16 @@ static Node *everything_in(Ir *ir, const Member *m) {
   return block(ir, joined(ir, m->prelude, one_node(ir, m->each)));
 }
 
+Nodes indices_in(Ir *ir, const Member *m) {
+  Node *all = everything_in(ir, m);
+  Nodes indices = joined(ir, (Nodes){0}, indices_of(m->each));
+  Nodes met = nodes_with_op(&ir->arena, all, OP_INDEX);
+  FOR_EACH (index, met)
+    if (!depends_on(all, *index) && position_in(indices, *index) < 0)
+      PUSH(&ir->arena, indices, *index);
+  return indices;
+}
+
 Nodes accesses_along(Ir *ir, const Member *m, Nodes indices) {
   Nodes nodes = all_nodes(&ir->arena, everything_in(ir, m)), found = {0};
   FOR_EACH (node, nodes) {

@@ -22,6 +22,8 @@ Layout take_threads(Threads *t, Node *shift, int copies, int lanes, Spread sprea
 // Gives the remaining threads to the axes, the innermost first; the last takes all that are left.
 void spread_axes(Scheduler *s, Group *g, Threads *t, Nodes order, int lanes, const int copies[2]);
 
+// The member's own indices, and those of all its folds and its prelude's.
+Nodes indices_in(Ir *ir, const Member *m);
 // The reads and writes whose last subscript follows one of the indices.
 Nodes accesses_along(Ir *ir, const Member *m, Nodes indices);
 // The lanes of a thread's widest access to any of those.

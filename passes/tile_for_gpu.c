@@ -75,7 +75,7 @@ static Nodes spread_narrow_points(Scheduler *s, Group *g) { return spread_points
 
 static Node *row_length(Scheduler *s, const Group *g) {
   Node *length = index_const(s->ir, 1);
-  Nodes all = joined(s->ir, g->laned, indices_of(root_of(g)->each));
+  Nodes all = indices_in(s->ir, root_of(g));
   FOR_EACH (index, g->laned) length = greater(s->ir, length, longest_range(s->ir, *index, all));
   return length;
 }
@@ -158,7 +158,7 @@ static Nodes tile_rows(Scheduler *s, Group *g) {
     int64_t most = (int64_t)s->target->group_threads * lanes * row_copies(s, m, lanes);
     FOR_EACH (index, g->laned)
       if (lo_of(*index)->uses || hi_of(*index)->uses ||
-          !is_exactly_bounded(ir, *index, joined(ir, g->laned, indices_of(m->each))))
+          !is_exactly_bounded(ir, *index, indices_in(ir, m)))
         is_wide = bool_const(ir, false);
     is_wide = binary(ir, OP_AND, is_wide, binary_imm(ir, OP_LE, row_length(s, g), most));
   }

@@ -56,8 +56,7 @@ static Nodes finish(Scheduler *s, Group *g, Threads *t, Nodes order, int copies,
 static Node *longest_of(Ir *ir, const Member *m, Nodes indices) {
   Node *length = index_const(ir, 1);
   FOR_EACH (index, indices)
-    length =
-        greater(ir, length, longest_range(ir, *index, joined(ir, indices, indices_of(m->each))));
+    length = greater(ir, length, longest_range(ir, *index, indices_in(ir, m)));
   return length;
 }
 
@@ -67,8 +66,7 @@ static Node *share_folds(Scheduler *s, Member *m, Nodes indices, Layout layout) 
   Node *is_short =
       s->is_whole ? bool_const(ir, true) : binary_imm(ir, OP_LE, weight_of(ir, m), LONG_ROW);
   bool is_bounded = true;
-  FOR_EACH (index, indices)
-    is_bounded &= is_exactly_bounded(ir, *index, joined(ir, indices, indices_of(m->each)));
+  FOR_EACH (index, indices) is_bounded &= is_exactly_bounded(ir, *index, indices_in(ir, m));
   prefer_sizes(s, is_short);
   layout.spread = is_bounded && assume_of_sizes(s, is_short) ? SPREAD_FEW : SPREAD_STEPS;
   if (is_bounded && longest_of(ir, m, indices)->range.hi <= layout.step->range.lo)
