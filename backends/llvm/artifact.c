@@ -65,11 +65,11 @@ static void adopt_stages(BuiltVariant *built, const StageCode *stages) {
     };
 }
 
-// The dot keeps the name apart from every exported one.
+// The dot keeps the name apart from every exported one. LLVM keeps "llvm." for itself.
 static Value add_plan(Unit *unit, const Program *program, Node *routine, const char *purpose) {
   if (!routine) return NULL;
-  return emit_plan(unit, program, routine,
-                   arena_printf(unit->arena, "%s.%s", program->kernel->name, purpose));
+  const char *kernel = strcmp(program->kernel->name, "llvm") ? program->kernel->name : "_llvm";
+  return emit_plan(unit, program, routine, arena_printf(unit->arena, "%s.%s", kernel, purpose));
 }
 
 static BuiltVariant add_variant(Unit *unit, const Variant *variant) {

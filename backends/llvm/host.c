@@ -6,6 +6,10 @@
 enum { QUEUE, ARGUMENTS };    // a plan's parameters
 enum { MOST_QUEUE_ARGS = 5 }; // of `launch`
 
+// LLVM's optimiser takes time that grows faster than a function does. A plan this long spends its
+// own time in the queue, so it goes without.
+enum { MOST_OPTIMISED_INSTRUCTIONS = 20000 };
+
 // Calls the queue's function at that offset. `args` leaves out the queue itself.
 static Value call_queue(Emitter *e, size_t offset, const Value *args, int count) {
   Value values[MOST_QUEUE_ARGS] = {LLVMGetParam(e->function, QUEUE)};
@@ -87,6 +91,20 @@ static bool translate_host(Emitter *e, Node *node, Value *result) {
   }
 }
 
+static int count_instructions(Value function) {
+  int count = 0;
+  for (LLVMBasicBlockRef in = LLVMGetFirstBasicBlock(function); in; in = LLVMGetNextBasicBlock(in))
+    for (Value at = LLVMGetFirstInstruction(in); at; at = LLVMGetNextInstruction(at)) count++;
+  return count;
+}
+
+static void leave_unoptimised(Emitter *e) {
+  LLVMAddAttributeAtIndex(e->function, LLVMAttributeFunctionIndex,
+                          known_attribute(e, "noinline", 0));
+  LLVMAddAttributeAtIndex(e->function, LLVMAttributeFunctionIndex,
+                          known_attribute(e, "optnone", 0));
+}
+
 static const Dialect host_dialect = {.translate = translate_host, .atomic_scope = ""};
 
 Value emit_plan(Unit *unit, const Program *program, Node *routine, const char *name) {
@@ -103,5 +121,6 @@ Value emit_plan(Unit *unit, const Program *program, Node *routine, const char *n
 
   emit_statement(&e, routine->args[0]);
   end_function(&e, constant_bits(&e, T_I32, 1, 0));
+  if (count_instructions(e.function) > MOST_OPTIMISED_INSTRUCTIONS) leave_unoptimised(&e);
   return e.function;
 }
