@@ -2,11 +2,12 @@
 // the array that the runtime takes.
 //
 // A spec's names can be anything that C or C++ has another use for: a keyword, a macro, one of our
-// own parameters. So each gets the suffix "_arg", which also keeps distinct names distinct, and no
-// name of ours has. Free text appears only in comments, escaped.
+// own parameters. So each gets the suffix "_arg", which also keeps distinct names distinct. Free
+// text appears only in comments, escaped.
 
 #include "tools/header.h"
 #include <string.h>
+#include <strings.h>
 
 // Sets of roles: the parameters that one function takes.
 enum {
@@ -38,6 +39,16 @@ static bool is_scalar(const Node *param) { return param->op != OP_TENSOR; }
 static bool is_taken(const Node *param, int roles) {
   return roles & 1 << (is_scalar(param) ? ROLE_INPUT : param->kind);
 }
+
+// Names that start with "_" or "kiln" may be the C compiler's or ours even with the suffix. They
+// get a prefix too, and so do those that start with it already.
+static const char *prefix_of(const Node *param) {
+  const char *name = param->name;
+  return *name == '_' || !strncasecmp(name, "kiln", 4) || !strncmp(name, "my_", 3) ? "my_" : "";
+}
+
+#define C_NAME "%s%s_arg"
+#define NAME_OF(param) prefix_of(param), (param)->name
 
 // Writes a quoted string for a line comment. The closing quote keeps a last backslash from joining
 // the next line, and all but printable ASCII is escaped, as is the start of a trigraph.
@@ -83,9 +94,9 @@ static void write_parameters(FILE *out, const Kernel *kernel, int roles) {
     const Node *param = *item;
     if (!is_taken(param, roles)) continue;
     if (is_scalar(param))
-      fprintf(out, ",\n    %s %s_arg", scalar_types[param->type].c_type, param->name);
+      fprintf(out, ",\n    %s " C_NAME, scalar_types[param->type].c_type, NAME_OF(param));
     else
-      fprintf(out, ",\n    const DLTensor *%s_arg", param->name);
+      fprintf(out, ",\n    const DLTensor *" C_NAME, NAME_OF(param));
   }
 }
 
@@ -94,8 +105,9 @@ static void write_arguments(FILE *out, const Kernel *kernel, int roles) {
   for (int i = 0; i < kernel->params.count; i++) {
     const Node *param = kernel->params.items[i];
     if (!is_taken(param, roles) || !is_scalar(param)) continue;
-    fprintf(out, "  DLTensor scalar%d = {&%s_arg, {kDLCPU, 0}, 0, {%s, %d, 1}, NULL, NULL, 0};\n",
-            i, param->name, scalar_types[param->type].code, 8 * type_bytes(param->type));
+    fprintf(out,
+            "  DLTensor scalar%d = {&" C_NAME ", {kDLCPU, 0}, 0, {%s, %d, 1}, NULL, NULL, 0};\n", i,
+            NAME_OF(param), scalar_types[param->type].code, 8 * type_bytes(param->type));
   }
   fputs("  const DLTensor *args[] = {", out);
   for (int i = 0; i < kernel->params.count; i++) {
@@ -106,7 +118,7 @@ static void write_arguments(FILE *out, const Kernel *kernel, int roles) {
     else if (is_scalar(param))
       fprintf(out, "&scalar%d", i);
     else
-      fprintf(out, "%s_arg", param->name);
+      fprintf(out, C_NAME, NAME_OF(param));
   }
   fputs(kernel->params.count ? "};\n" : "NULL};\n", out);
 }
@@ -149,9 +161,9 @@ static void write_reply_parameters(FILE *out, const Kernel *kernel) {
   FOR_EACH (item, kernel->params) {
     const Node *param = *item;
     if (!is_taken(param, AT_RECEIVE)) continue;
-    fprintf(out, ",\n    %s *%s%s_arg",
+    fprintf(out, ",\n    %s *%s" C_NAME,
             param->count ? "const DLTensor" : scalar_types[param->type].c_type,
-            param->count ? "*" : "", param->name);
+            param->count ? "*" : "", NAME_OF(param));
   }
 }
 
@@ -162,7 +174,7 @@ static void write_reply(FILE *out, const Kernel *kernel) {
   FOR_EACH (item, kernel->params) {
     const Node *param = *item;
     if (!is_taken(param, AT_RECEIVE)) continue;
-    fprintf(out, "  if (%s_arg) *%s_arg = ", param->name, param->name);
+    fprintf(out, "  if (" C_NAME ") *" C_NAME " = ", NAME_OF(param), NAME_OF(param));
     if (param->count)
       fprintf(out, "&reply->results[%d];\n", position++);
     else
