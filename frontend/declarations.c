@@ -72,6 +72,7 @@ void check_file(Checker *c, const Source *source) {
   SpecParser parser = {.arena = c->arena,
                        .problems = c->problems,
                        .next = tokenize_source(c->arena, &c->names, source)};
-  for (const Decl *decl; (decl = parse_spec_declaration(&parser));) check_declaration(c, decl);
+  for (const Decl *decl; !has_given_up(c->problems) && (decl = parse_spec_declaration(&parser));)
+    check_declaration(c, decl);
   c->declaration = NULL;
 }

@@ -41,6 +41,24 @@ static Symbols wanted_kernels(Checker *c, const SpecRequest *request, const Sour
   return wanted;
 }
 
+// Where an extent is open, the launch makes the same check.
+static bool has_too_many_bytes(const Node *param) {
+  int64_t bytes = type_bytes(param->type);
+  bool overflows = false;
+  FOR_ARGS (extent, param, 0) {
+    if (!is_const(*extent) || (*extent)->imm <= 0) return false;
+    overflows |= __builtin_mul_overflow(bytes, (*extent)->imm, &bytes);
+  }
+  return overflows;
+}
+
+static void check_fixed_shapes(Checker *c, const Kernel *kernel) {
+  FOR_EACH (param, kernel->params)
+    if (has_too_many_bytes(*param))
+      complain(c->problems, (*param)->loc,
+               "'%s' is too large: its size overflows the limit of 2^63 bytes", (*param)->name);
+}
+
 static void load(Checker *c, const SpecRequest *request, Spec *spec) {
   Source given = {request->path, request->text};
   const Source *source = request->text ? arena_copy(&c->ir->arena, &given, sizeof given)
@@ -51,7 +69,9 @@ static void load(Checker *c, const SpecRequest *request, Spec *spec) {
   FOR_EACH (symbol, wanted) {
     PUSH(&c->ir->arena, spec->kernels, apply_defines(c, (*symbol)->kernel, spec));
     if (c->problems->errors) return;
-    spec->kernels.items[spec->kernels.count - 1]->labels = request->labels;
+    Kernel *kernel = spec->kernels.items[spec->kernels.count - 1];
+    kernel->labels = request->labels;
+    check_fixed_shapes(c, kernel);
   }
   if (!c->problems->errors) report_unused_defines(c, spec);
 }

@@ -185,7 +185,8 @@ static void skip_blanks(Lexer *lexer, Loc *loc) {
 
 const Token *tokenize_source(Arena *arena, Map *names, const Source *source) {
   Lexer lexer = {arena, names, source->text};
-  LIST(Token) tokens = {0};
+  // Each token has a byte at least. Only the pages that are filled cost anything.
+  Token *tokens = NEW(arena, Token, strlen(source->text) + 1), *next = tokens;
   Loc loc = {source, 1, 1};
   for (int last_line = 0;; last_line = loc.line) {
     skip_blanks(&lexer, &loc);
@@ -195,7 +196,7 @@ const Token *tokenize_source(Arena *arena, Map *names, const Source *source) {
     token.starts_line = loc.line != last_line || token.kind == TOKEN_END;
     for (const char *at = start; at < lexer.at; at++) token.width += !continues_character(*at);
     loc.column += token.width;
-    PUSH(arena, tokens, token);
-    if (token.kind == TOKEN_END) return tokens.items;
+    *next++ = token;
+    if (token.kind == TOKEN_END) return tokens;
   }
 }

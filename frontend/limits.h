@@ -1,4 +1,4 @@
-// The limits on a spec, which docs/language.md states. They bound the compiler's time, memory and
+// The limits on a spec, which docs/limits.md states. They bound the compiler's time, memory and
 // stack, and sit well above what people or generators write.
 #ifndef KILN_FRONTEND_LIMITS_H
 #define KILN_FRONTEND_LIMITS_H

@@ -16,6 +16,8 @@ void complain(Problems *problems, Loc loc, const char *format, ...) {
   SHOW(problems, diag_error, loc);
 }
 
+bool has_given_up(const Problems *problems) { return problems->errors > MAX_DIAGNOSTICS; }
+
 void caution(Problems *problems, Loc loc, const char *format, ...) {
   problems->muted = ++problems->warnings > MAX_DIAGNOSTICS;
   SHOW(problems, diag_warning, loc);

@@ -25,5 +25,7 @@ void advise_spelling(Problems *problems, const Spelling *spelling);
 
 // "s", unless the count is one.
 const char *plural_s(int count);
+// Whether no more errors will be shown, so that there is no use in reading on.
+bool has_given_up(const Problems *problems);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "frontend/frontend.h"
 #include "frontend/limits.h"
+#include "support/text_file.h"
 #include <errno.h>
 #include <glob.h>
 #include <iconv.h>
@@ -9,8 +10,6 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-static const char BYTE_ORDER_MARK[] = "\xef\xbb\xbf";
 
 // The length of the longest prefix that is UTF-8 and holds no NUL.
 static size_t valid_prefix(char *text) {
@@ -42,40 +41,31 @@ static void convert_lone_returns(char *text) {
     if (at[1] != '\n') *at = '\n';
 }
 
-static const Source *decode(Sources *sources, const char *path, const char *bytes, size_t length) {
-  size_t mark = sizeof BYTE_ORDER_MARK - 1;
-  if (length < mark || memcmp(bytes, BYTE_ORDER_MARK, mark) != 0) mark = 0;
-  char *text = arena_strndup(sources->arena, bytes + mark, length - mark);
+static const Source *decode(Sources *sources, const char *path, char *text, size_t length) {
   convert_lone_returns(text);
   Source *source = NEW(sources->arena, Source, 1);
   *source = (Source){path, text};
   size_t valid = valid_prefix(text);
-  if (valid == length - mark) return source;
+  if (valid == length) return source;
   text[valid] = '\0';
   complain(sources->problems, end_of(source), "this is not UTF-8 text");
   advise(sources->problems, "save the file as UTF-8");
   return NULL;
 }
 
-// Reads to the end without seeking, so that a pipe works too.
 static const Source *read_text(Sources *sources, FILE *file, const char *path, Loc loc) {
   size_t room = ((size_t)MAX_SOURCE_MIB << 20) - sources->bytes;
-  Arena buffer = {0};
-  char *bytes = arena_alloc(&buffer, room + 1);
-  size_t length = fread(bytes, 1, room + 1, file);
-  const Source *source = NULL;
-  if (ferror(file)) {
-    complain(sources->problems, loc, "cannot read '%s': %s", path, strerror(errno));
-  } else if (length > room) {
+  FileBytes text = read_text_file(sources->arena, file, room);
+  sources->bytes += text.length;
+  if (text.data) return decode(sources, path, text.data, text.length);
+  if (errno == EFBIG) {
     complain(sources->problems, loc, "'%s' takes the spec past the limit of %d MiB of source", path,
              MAX_SOURCE_MIB);
     advise(sources->problems, "split it into specs that are compiled apart");
   } else {
-    sources->bytes += length;
-    source = decode(sources, path, bytes, length);
+    complain(sources->problems, loc, "cannot read '%s': %s", path, strerror(errno));
   }
-  arena_free(&buffer);
-  return source;
+  return NULL;
 }
 
 static bool was_read(const Sources *sources, const struct stat *status) {

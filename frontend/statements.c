@@ -209,6 +209,7 @@ static void check_statement(Checker *c, const Stmt *stmt) {
 void check_kernel_body(Checker *c, Stmts body) {
   int scope = c->locals.count;
   FOR_EACH (stmt, body) {
+    if (has_given_up(c->problems)) break;
     c->statement = *stmt;
     c->index_count = 0;
     if ((*stmt)->broken)

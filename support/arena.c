@@ -7,6 +7,13 @@
 
 enum { CHUNK_BYTES = 16 << 10 };
 
+// Under a fuzzer every allocation has its own chunk, so that AddressSanitizer sees its ends.
+#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
+enum { MOST_SHARING_BYTES = 0 };
+#else
+enum { MOST_SHARING_BYTES = CHUNK_BYTES / 4 };
+#endif
+
 struct ArenaChunk {
   struct ArenaChunk *next;
   max_align_t data[];
@@ -24,7 +31,7 @@ static char *add_chunk(Arena *arena, size_t bytes) {
 }
 
 void *arena_alloc(Arena *arena, size_t bytes) {
-  if (bytes > CHUNK_BYTES / 4) return add_chunk(arena, bytes);
+  if (bytes > MOST_SHARING_BYTES) return add_chunk(arena, bytes);
   bytes = (bytes + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
   if (!arena->next || bytes > (size_t)(arena->end - arena->next)) {
     arena->next = add_chunk(arena, CHUNK_BYTES);

@@ -1,24 +1,40 @@
 #include "support/diag.h"
 
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 
+// Of a longer line, which only a program writes, just the bytes around the column are shown.
+enum { LONGEST_LINE = 400, AROUND_COLUMN = 80 };
+
+static bool continues_character(char byte) { return (byte & 0xc0) == 0x80; }
+
+static const char *character_at(const char *at) {
+  while (continues_character(*at)) at++;
+  return at;
+}
+
 static void show_line(FILE *out, Loc loc) {
-  const char *line = loc.source->text;
-  for (int n = 1; line && n < loc.line; n++) {
-    line = strchr(line, '\n');
-    if (line) line++;
+  const char *start = loc.source->text;
+  for (int n = 1; start && n < loc.line; n++) {
+    start = strchr(start, '\n');
+    if (start) start++;
   }
-  if (!line) return;
-  int length = (int)strcspn(line, "\r\n");
-  fprintf(out, "%.*s\n", length, line);
-  for (int at = 0, column = 1; at < length && column < loc.column; at++) {
-    if ((line[at] & 0xc0) == 0x80) continue; // the rest of a UTF-8 character
-    fputc(line[at] == '\t' ? '\t' : ' ', out);
-    column++;
-  }
-  fputs("^\n", out);
+  if (!start) return;
+  const char *end = start + strcspn(start, "\r\n"), *caret = start;
+  for (int column = 1; caret < end && column < loc.column; column++)
+    caret = character_at(caret + 1);
+  bool is_long = end - start > LONGEST_LINE;
+  bool cuts_start = is_long && caret - start > AROUND_COLUMN;
+  bool cuts_end = is_long && end - caret > AROUND_COLUMN;
+  if (cuts_start) start = character_at(caret - AROUND_COLUMN);
+  if (cuts_end) end = character_at(caret + AROUND_COLUMN);
+  char indent[LONGEST_LINE + 1] = "", *blank = indent;
+  for (const char *at = start; at < caret; at = character_at(at + 1))
+    *blank++ = *at == '\t' ? '\t' : ' ';
+  fprintf(out, "%s%.*s%s\n%s%s^\n", cuts_start ? "..." : "", (int)(end - start), start,
+          cuts_end ? "..." : "", cuts_start ? "   " : "", indent);
 }
 
 static void report(FILE *out, Loc loc, const char *kind, const char *format, va_list values) {

@@ -1,12 +1,13 @@
 // Reads and checks chip files, and lays their units out on the grid.
 #include "backends/rdu/chip.h"
 
+#include "support/text_file.h"
 #include <ctype.h>
 #include <errno.h>
 #include <string.h>
 #include <unistd.h>
 
-enum { CHIP_VERSION = 1 };
+enum { CHIP_VERSION = 1, MAX_JSON_MIB = 16 };
 
 static const struct {
   const char *name;
@@ -51,17 +52,18 @@ json_t *load_json(Arena *arena, const char *path, Diags *diags) {
     diag_error(diags, loc, "cannot open it: %s", strerror(errno));
     return NULL;
   }
-  int first = getc(file);
-  bool has_mark = first == 0xef && getc(file) == 0xbb && getc(file) == 0xbf;
-  if (!has_mark) ungetc(first, file);
-  json_error_t error;
-  json_t *json = json_loadf(file, JSON_REJECT_DUPLICATES, &error);
-  if (!json && ferror(file))
+  FileBytes text = read_text_file(arena, file, MAX_JSON_MIB << 20);
+  if (!text.data && errno == EFBIG)
+    diag_error(diags, loc, "it passes the limit of %d MiB", MAX_JSON_MIB);
+  else if (!text.data)
     diag_error(diags, loc, "cannot read it: %s", strerror(errno));
-  else if (!json)
+  fclose(file);
+  if (!text.data) return NULL;
+  json_error_t error;
+  json_t *json = json_loadb(text.data, text.length, JSON_REJECT_DUPLICATES, &error);
+  if (!json)
     diag_error(diags, (Loc){loc.source, error.line, (int)larger(error.column, 1)},
                "this is not JSON: %s", error.text);
-  fclose(file);
   return json;
 }
 
@@ -127,6 +129,9 @@ static bool read_chip(const Reader *r, json_t *file) {
   const char *name, *source = "", *base = NULL;
   json_t *figures;
   json_error_t error;
+  // A later version may have any other members.
+  if (!json_unpack(file, "{s:i}", "schema_version", &version) && version != CHIP_VERSION)
+    return REFUSE(r, "its schema_version is %d, but this Kiln reads %d", version, CHIP_VERSION);
   if (json_unpack_ex(file, &error, 0, "{s:i, s:s, s?s, s?s, s:o !}", "schema_version", &version,
                      "name", &name, "source", &source, "base", &base, "figures", &figures)) {
     diag_error(r->diags, r->file, "this is not a chip file: %s", error.text);
@@ -135,8 +140,6 @@ static bool read_chip(const Reader *r, json_t *file) {
               "\"figures\": {\"lanes\": 32}}");
     return false;
   }
-  if (version != CHIP_VERSION)
-    return REFUSE(r, "its schema_version is %d, but this Kiln reads %d", version, CHIP_VERSION);
   if (!is_one_line(name)) return REFUSE(r, "\"name\" must be one line of printable text");
   if (!json_is_object(figures)) return REFUSE(r, "\"figures\" must be an object");
   if (base) {

@@ -1,4 +1,4 @@
-"""Writes specs at and past the limits of docs/language.md: `large.py FOLDER`."""
+"""Writes specs at and past the limits of docs/limits.md: `large.py FOLDER`."""
 
 import sys
 from collections.abc import Iterable
@@ -57,6 +57,11 @@ SPECS = {
     "doubling-functions": function_chain(60, "f(f(x))"),
     "doubling-kernels": kernel_chain(60),
     "too-long": "#" * (8 << 20) + "\n",
+    "long-line": kernel([" " * 100_000 + "y[i] = missing + 1.0 # " + "x" * 100_000]),
+    "overflowing": "kernel k() -> (y: u8[4294967296, 2147483648]) {}\n",
+    "square": "kernel k(x: f32[N, N]) {}\n",
+    "workspace": kernel(["var t[a < n, b < n] = 1.0", "t[0, 0] += 1.0", "y[i < N] = t[i, i]"]),
+    "launches": kernel(f"y[i in 1..N] = y[i - 1] + x[i] * {n}.0" for n in range(800)),
     "too-many-errors": kernel(["y[i] = missing"] * 10_000),
     **{f"import{n}": f'import "import{n + 1}.kiln"\n' for n in range(1_001)},
 }
