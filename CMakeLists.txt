@@ -18,6 +18,11 @@ if(KILN_SANITIZE)
   add_link_options(${KILN_SANITIZE_FLAGS} ${PROJECT_SOURCE_DIR}/test/harness/keep_libraries.c)
 endif()
 
+option(KILN_FUZZ "Build test/readers with libFuzzer; it needs Clang, and KILN_SANITIZE" OFF)
+if(KILN_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link -DFUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION)
+endif()
+
 set(KILN_VULKAN_PREFIX "" CACHE PATH "A newer Vulkan stack than the system's: tools, headers, lavapipe")
 
 # Makes the static library kiln_NAME of the C files in the current folder.

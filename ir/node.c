@@ -120,7 +120,7 @@ static Node *create(Ir *ir, const Node *p) {
 static uint32_t hash_node(const Node *n) {
   uint64_t hash = hash_mix(n->op | n->type << 8 | n->kind << 16, (uint64_t)n->lanes << 32);
   hash = hash_mix(hash_mix(hash, (uint64_t)n->imm), (uint64_t)n->loc.line << 20 ^ n->loc.column);
-  FOR_ARGS (arg, n, 0) hash = hash_mix(hash + 1, (*arg)->id);
+  for (int i = 0; i < n->count; i++) hash = hash_mix(hash + 1, n->args[i]->id);
   return (uint32_t)hash;
 }
 

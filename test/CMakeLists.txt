@@ -39,6 +39,7 @@ foreach(source IN LISTS unit_tests)
   set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/unit)
   add_dependencies(unit-tests ${target})
 endforeach()
+add_subdirectory(readers)
 
 add_subdirectory(fuzz)
 

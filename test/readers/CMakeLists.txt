@@ -1,0 +1,22 @@
+# Builds fuzz-READER from each READER.c: with libFuzzer under KILN_FUZZ, and else with replay.c.
+add_custom_target(fuzz-targets)
+add_dependencies(unit-tests fuzz-targets)
+
+function(kiln_fuzz_target reader library)
+  add_executable(fuzz-${reader} EXCLUDE_FROM_ALL ${reader}.c)
+  target_link_libraries(fuzz-${reader} PRIVATE ${library} m)
+  if(KILN_FUZZ)
+    target_link_options(fuzz-${reader} PRIVATE -fsanitize=fuzzer)
+  else()
+    target_sources(fuzz-${reader} PRIVATE replay.c)
+  endif()
+  add_dependencies(fuzz-targets fuzz-${reader})
+endfunction()
+
+kiln_fuzz_target(spec kiln_frontend)
+kiln_fuzz_target(ir kiln_ir)
+kiln_fuzz_target(npy kiln_tools_common)
+kiln_fuzz_target(safetensors kiln_tools_common)
+kiln_fuzz_target(onnx kiln_onnx)
+kiln_fuzz_target(chip kiln_tools)
+kiln_fuzz_target(records kiln_tools)
