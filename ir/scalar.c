@@ -115,6 +115,8 @@ static uint64_t integer_op(Op op, Type type, const Scalar *x) {
   case OP_ADD: return a + b;
   case OP_SUB: return a - b;
   case OP_MUL: return a * b;
+  case OP_PAIR_DOT:
+    return (int64_t)(int16_t)x[0].imm * (int16_t)x[1].imm + (x[0].imm >> 16) * (x[1].imm >> 16);
   case OP_DIV:
   case OP_QUOTIENT: return divide(type, x[0].imm, x[1].imm, false);
   case OP_MOD:

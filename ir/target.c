@@ -19,6 +19,7 @@ static const Target targets[] = {
      .cache_bytes = 512 << 10,
      .streamed_bytes = 8 << 20,
      .can_prefetch = true,
+     .has_pair_dot = true,
      .has_fma = true,
      .has_f16_cast = true,
      .has_exact_divide = true,

@@ -45,6 +45,7 @@ typedef struct {
                          // with has_fast_math an f32 result may be 2 ULP off
 
   bool overlaps_launches; // a stage may start early, if it begins with the instruction `follow`
+  bool has_pair_dot;
   bool can_prefetch;
   bool launches_together; // all the groups of a resident stage run at once
   MatrixUnit matrix_unit;

@@ -143,6 +143,7 @@ const char *check_arithmetic(const Node *node) {
   if (!(operand_families(node->op) & family_of(type))) return "does not take operands of that type";
   switch (node->op) {
   case OP_CAST: return node->type == T_VOID ? "has no type" : NULL;
+  case OP_PAIR_DOT: return type == T_I32 && node->type == T_I32 ? NULL : "needs two i32s";
   case OP_TRUNCATE: return is_integer(node->type) ? NULL : "must give an integer";
   case OP_BITCAST:
     if (type == T_BOOL || node->type == T_BOOL) return "cannot take or give a bool";

@@ -1,5 +1,5 @@
-// Which index a statement's vectors should run along, and whether it holds a contraction. Both
-// follow from which access uses which index, and from nothing else.
+// Which index a statement's vectors should run along. That follows from which access uses which
+// index, and from nothing else.
 #include "passes/schedule.h"
 
 #include <math.h>
@@ -127,6 +127,17 @@ static bool gathers_ragged(Ir *ir, const FoldSite *site) {
   return false;
 }
 
+// Whether a window moves one element with each step of the index. It is likely to be short, and its
+// points are as good for lanes as its terms.
+static bool slides_with(Ir *ir, Nodes nodes, Node *index, Nodes terms) {
+  FOR_EACH (read, nodes) {
+    Node *spacing = (*read)->op == OP_READ ? spacing_along(ir, *read, index) : NULL;
+    if (spacing && is_int(spacing, 1) && uses_any((*read)->args[(*read)->count - 1], terms))
+      return true;
+  }
+  return false;
+}
+
 Nodes choose_lanes(Ir *ir, const Group *g, Node *each, int width) {
   Nodes nodes = all_nodes(&ir->arena, each), best = {0}, of_folds = {0},
         indices = innermost_first(ir, each);
@@ -141,6 +152,9 @@ Nodes choose_lanes(Ir *ir, const Group *g, Node *each, int width) {
   for (int n = 0; n <= indices.count; n++) {
     Nodes option = n < indices.count ? one_node(ir, indices.items[n]) : of_folds;
     if (n < indices.count && !can_take_lanes(ir, g, each, nodes, option.items[0])) continue;
+    if (n == indices.count && best.count && !g->has_atomics &&
+        slides_with(ir, nodes, best.items[0], option))
+      break;
     double cost = cost_with(ir, g, each, nodes, option, width);
     if (cost < least) best = option, least = cost;
   }
@@ -157,63 +171,4 @@ Nodes innermost_first(Ir *ir, const Node *each) {
     }
   }
   return order;
-}
-
-// Below this, a register tile would be mostly padding.
-enum { MIN_SIDE = 4 };
-
-static bool is_own(Ir *ir, Node *each, Node *index) {
-  return is_parallel(ir, &(Group){0}, each, index);
-}
-
-static bool pair_up(Ir *ir, Node *each, Node *column, Contraction *c) {
-  Node *product = c->product;
-  bool left = mentions(ir, product->args[0], column);
-  if (left == mentions(ir, product->args[1], column) || guess_length(ir, column) < MIN_SIDE)
-    return false;
-  c->column = column;
-  c->column_operand = product->args[!left];
-  c->row_operand = product->args[left];
-  c->row = NULL;
-  FOR_EACH (index, c->site.around) {
-    bool is_free = position_in(indices_of(each), *index) < 0 || is_own(ir, each, *index);
-    if (!is_free || !mentions(ir, c->row_operand, *index) ||
-        mentions(ir, c->column_operand, *index))
-      continue;
-    if (guess_length(ir, *index) >= MIN_SIDE && !depends_on(column, *index)) c->row = *index;
-  }
-  return c->row != NULL;
-}
-
-static Node *unmasked(Ir *ir, Node *term, const Node *column) {
-  bool is_masked = term->op == OP_SELECT && !term->args[0]->uses &&
-                   !mentions(ir, term->args[0], column) &&
-                   term->args[2] == int_const(ir, term->type, 0);
-  return is_masked ? term->args[1] : term;
-}
-
-static bool find(Ir *ir, Node *each, Nodes columns, bool takes_masks, Contraction *out) {
-  FoldSites sites = folds_in(ir, each);
-  if (running_index(ir, each) || nodes_with_op(&ir->arena, each, OP_LOOP).count) return false;
-  FOR_EACH (column, columns) {
-    FOR_EACH (site, sites) {
-      out->site = *site;
-      out->product = takes_masks ? unmasked(ir, site->operand, *column) : site->operand;
-      bool is_product = site->node->op == OP_FOLD && site->node->kind == COMBINE_SUM &&
-                        out->product->op == OP_MUL;
-      FOR_EACH (index, site->chain) is_product &= !lo_of(*index)->uses && !hi_of(*index)->uses;
-      if (is_product && !(site->operand->uses & USES_LOOP) && is_own(ir, each, *column) &&
-          pair_up(ir, each, *column, out))
-        return true;
-    }
-  }
-  return false;
-}
-
-bool find_contraction(Ir *ir, Node *each, Nodes columns, Contraction *out) {
-  return find(ir, each, columns, false, out);
-}
-
-bool find_masked_contraction(Ir *ir, Node *each, Nodes columns, Contraction *out) {
-  return find(ir, each, columns, true, out);
 }

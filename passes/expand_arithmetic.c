@@ -69,6 +69,16 @@ static Node *expand_division(Ir *ir, Op op, Node *a, Node *b) {
   return choose(ir, binary_imm(ir, OP_EQ, b, 0), int_const(ir, a->type, 0), result);
 }
 
+static Node *expand_pair_dot(Ir *ir, Node *node) {
+  Node *low[2], *high[2];
+  for (int n = 0; n < 2; n++) {
+    low[n] = binary_imm(ir, OP_SHR, binary_imm(ir, OP_SHL, node->args[n], 16), 16);
+    high[n] = binary_imm(ir, OP_SHR, node->args[n], 16);
+  }
+  return binary(ir, OP_ADD, binary(ir, OP_MUL, low[0], low[1]),
+                binary(ir, OP_MUL, high[0], high[1]));
+}
+
 static Node *expand_integer(Ir *ir, Node *node) {
   Node **x = node->args;
   switch (node->op) {
@@ -129,6 +139,7 @@ static Node *expand_op(const Expander *e, Node *node) {
   Type type = node->args[0]->type;
   if (node->op == OP_CAST) return expand_cast(e->ir, e->target, node->type, node->args[0]);
   if (type == T_BOOL) return expand_bool(e->ir, node);
+  if (node->op == OP_PAIR_DOT && !e->target->has_pair_dot) return expand_pair_dot(e->ir, node);
   if (is_integer(type)) return expand_integer(e->ir, node);
   if (type != T_F32 && type != T_F64) return node;
   Floats f = floats_of(e->ir, e->target, type);

@@ -8,6 +8,7 @@
 
 typedef struct {
   Ir *ir;
+  Nodes locals; // which a task holds in another shape
   Node *outer, *inner, *both;
 } Flattening;
 
@@ -16,6 +17,7 @@ static Node *flatten_access(void *context, Node *node) {
   Ir *ir = f->ir;
   if ((node->op != OP_READ && node->op != OP_WRITE) || node->args[node->count - 1] != f->inner)
     return node;
+  if (position_in(f->locals, tensor_of(node)) >= 0) return node;
   // Subscripts that an earlier round has made constant lie between the two.
   Node *tensor = tensor_of(node), *row = index_const(ir, 1);
   for (int d = tensor->count - 1, at = node->count - 2; d > 0; d--, at--) {
@@ -47,16 +49,20 @@ static Node *flatten_pair(Flattening *f, Node *body) {
 static Node *flatten_chain(void *context, Node *node) {
   Node *inner = node->op == OP_FOLD ? node->args[1] : NULL;
   if (!inner || !continues_chain(node, inner)) return node;
-  Flattening f = {context, node->args[0], inner->args[0], NULL};
+  Flattening f = *(Flattening *)context;
+  f.outer = node->args[0];
+  f.inner = inner->args[0];
   Node *operand = flatten_pair(&f, inner->args[1]);
   return operand ? fold(f.ir, node->kind, f.both, operand) : node;
 }
 
-Node *flatten_indices(Ir *ir, Node *each) {
-  if (each->uses & USES_LOOP) return rewrite(ir, each, flatten_chain, ir);
-  while (each->count > 2 && first_write(each)->kind == COMBINE_SET) {
+Node *flatten_indices(Ir *ir, Node *each, int kept, Nodes locals) {
+  Flattening f = {.ir = ir, .locals = locals};
+  if (each->uses & USES_LOOP) return rewrite(ir, each, flatten_chain, &f);
+  while (indices_of(each).count >= kept + 2 && first_write(each)->kind == COMBINE_SET) {
     Nodes indices = indices_of(each);
-    Flattening f = {ir, indices.items[indices.count - 2], indices.items[indices.count - 1], NULL};
+    f.outer = indices.items[indices.count - 2];
+    f.inner = indices.items[indices.count - 1];
     Node *writes = flatten_pair(&f, each->args[0]);
     if (!writes) break;
     indices.count -= 2;

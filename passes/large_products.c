@@ -15,15 +15,19 @@ static bool is_weights(Ir *ir, Node *operand) {
   return read.count > 0;
 }
 
-// Whether one subscript has both an index of the statement and one of the fold.
-static bool slides(Ir *ir, const Contraction *c) {
+// Whether one subscript has both one of those indices of the fold and one of those outside it.
+static bool slides_along(Ir *ir, const Contraction *c, Nodes terms, Nodes points) {
   Nodes reads = nodes_with_op(&ir->arena, c->site.operand, OP_READ);
   FOR_EACH (read, reads)
     FOR_ARGS (subscript, *read, 1)
-      if (!(*subscript)->uses && mentions(ir, *subscript, c->row) &&
-          uses_any(*subscript, c->site.chain))
-        return true;
+      FOR_EACH (point, points)
+        if (!(*subscript)->uses && mentions(ir, *subscript, *point) && uses_any(*subscript, terms))
+          return true;
   return false;
+}
+
+static bool slides(Ir *ir, const Contraction *c) {
+  return slides_along(ir, c, c->site.chain, one_node(ir, c->row));
 }
 
 bool convolves_with_columns(Ir *ir, const Contraction *c) {
@@ -35,7 +39,7 @@ bool is_large_product(const Compilation *c, Node *each) {
   Ir *ir = c->kernel->ir;
   Contraction product;
   if (c->target->group_threads > 1 || each->op != OP_EACH || !(each->uses & USES_LOOP) ||
-      !find_masked_contraction(ir, each, innermost_first(ir, each), &product))
+      !find_loose_contraction(ir, each, innermost_first(ir, each), &product))
     return false;
   return guess_points(ir, product.site.chain) >= LEAST_TERMS &&
          (is_weights(ir, product.column_operand) || is_weights(ir, product.row_operand) ||
@@ -71,7 +75,7 @@ bool collapse_rows(Scheduler *s, Group *g, const Contraction *c) {
   Node *flat = new_each(ir, joined(ir, one_node(ir, row), others), args_from(writes, 0), each->loc);
   Group collapsed = single_group(s->c, flat);
   Contraction same;
-  if (!find_masked_contraction(ir, flat, one_node(ir, c->column), &same)) return false;
+  if (!find_loose_contraction(ir, flat, one_node(ir, c->column), &same)) return false;
   collapsed.moves = g->moves;
   collapsed.fused = one_node(ir, each);
   *g = collapsed;
@@ -79,17 +83,20 @@ bool collapse_rows(Scheduler *s, Group *g, const Contraction *c) {
   return true;
 }
 
-bool move_mask_outward(Ir *ir, Member *m, const Contraction *c) {
-  Nodes chain = c->site.chain, masked = {0}, others = {0};
-  if (c->product == c->site.operand) return false;
+bool move_window_outward(Ir *ir, Member *m, const Contraction *c) {
+  Nodes chain = c->site.chain, window = {0}, others = {0};
   FOR_EACH (index, chain) {
     if (!is_rectangular(*index, chain)) return false;
-    PUSH(&ir->arena, *(depends_on(c->site.operand->args[0], *index) ? &masked : &others), *index);
+    bool is_masked = c->product != c->site.operand && depends_on(c->site.operand->args[0], *index);
+    bool is_window = !is_const(length_of(ir, *index)) &&
+                     slides_along(ir, c, one_node(ir, *index), c->site.around);
+    PUSH(&ir->arena, *(is_masked || is_window ? &window : &others), *index);
   }
-  Nodes order = joined(ir, masked, others);
+  Nodes order = joined(ir, window, others);
   if (same_nodes(order, chain)) return false;
   Node *sum = c->site.operand;
-  for (int n = order.count - 1; n >= 0; n--) sum = fold(ir, COMBINE_SUM, order.items[n], sum);
+  for (int n = order.count - 1; n >= 0; n--)
+    sum = fold(ir, c->site.node->kind, order.items[n], sum);
   m->each = replace(ir, m->each, c->site.node, sum);
   return true;
 }

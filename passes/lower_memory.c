@@ -338,6 +338,25 @@ static void write_place(Lowering *l, Place p, Combiner combiner, Node *value) {
   }
 }
 
+// A line that a streamed store fills only in part is dearer than a cached one. So the loop must be
+// long, or cover whole lines in whole steps.
+static Node *fills_lines(Lowering *l, const Place *p) {
+  enum { LONG_BYTES = 2048 };
+  Ir *ir = l->ir;
+  Node *index = l->frame->variable;
+  int size = type_bytes(p->tensor->type), step = l->frame->copies * p->lanes * size;
+  Node *lo = lower_value(l, lo_of(index));
+  Node *bytes = times_imm(ir, minus(ir, lower_value(l, hi_of(index)), lo), size);
+  if (bytes->lanes > 1) return bool_const(ir, false);
+  Node *row = lower_value(l, p->tensor->args[p->tensor->count - 1]);
+  Node *ends = binary(ir, OP_OR, convert(ir, T_I64, convert(ir, T_U64, p->base)),
+                      binary(ir, OP_OR, times_imm(ir, row, size), times_imm(ir, lo, size)));
+  Node *left = binary(ir, OP_OR, binary_imm(ir, OP_AND, ends, LINE_BYTES - 1),
+                      binary_imm(ir, OP_AND, bytes, (step > LINE_BYTES ? step : LINE_BYTES) - 1));
+  return binary(ir, OP_OR, binary(ir, OP_LE, index_const(ir, LONG_BYTES), bytes),
+                binary_imm(ir, OP_EQ, left, 0));
+}
+
 // A large result that nothing reads goes past the caches, which spares fetching its old contents.
 // That takes whole vectors in a row, the first of them aligned. Gives the condition for it.
 static Node *can_stream(Lowering *l, const Place *places, int count) {
@@ -354,10 +373,10 @@ static Node *can_stream(Lowering *l, const Place *places, int count) {
                            times_imm(ir, p->offset, bytes));
     Node *is_large = binary(ir, OP_LE, index_const(ir, least / bytes),
                             lower_value(l, elements_of(ir, p->tensor)));
-    can = binary(
-        ir, OP_AND, can,
-        binary(ir, OP_AND, is_large,
-               binary_imm(ir, OP_EQ, binary_imm(ir, OP_AND, address, STREAM_ALIGNMENT - 1), 0)));
+    Node *is_aligned =
+        binary_imm(ir, OP_EQ, binary_imm(ir, OP_AND, address, STREAM_ALIGNMENT - 1), 0);
+    can = binary(ir, OP_AND, can, binary(ir, OP_AND, is_large, is_aligned));
+    can = binary(ir, OP_AND, can, fills_lines(l, p));
   }
   return can;
 }

@@ -105,11 +105,13 @@ static bool evenly_spaced(Ir *ir, Node *value, Linear *form) {
   return linear_in(ir, value, iota(ir, T_I64, value->lanes), form) && is_const(form->coefficient);
 }
 
-// A minimum or maximum moves the way that its operands do.
+// A minimum, a maximum or a quotient moves the way that its operands do.
 static Node *bound_extremes(Ir *ir, Node *value, bool greatest) {
   Nodes atoms = value->type == T_I64 && is_tame(ir, value) ? atoms_of(ir, value) : (Nodes){0};
   FOR_EACH (atom, atoms) {
-    if ((*atom)->lanes == 1 || ((*atom)->op != OP_MIN && (*atom)->op != OP_MAX)) continue;
+    bool divides = (*atom)->op == OP_DIV && is_const((*atom)->args[1]) && (*atom)->args[1]->imm > 0;
+    if ((*atom)->lanes == 1 || ((*atom)->op != OP_MIN && (*atom)->op != OP_MAX && !divides))
+      continue;
     for (int sign = -1; sign <= 1; sign += 2) {
       Node *rest = minus(ir, value, times_imm(ir, *atom, sign));
       if (position_in(atoms_of(ir, rest), *atom) >= 0) continue;

@@ -11,6 +11,8 @@
 enum { CPU_FEW_ROWS = 8, CPU_LONG_ROW = 1 << 16, GPU_FEW_ROWS = 128, GPU_LONG_ROW = 1 << 14 };
 // Columns of more terms than this outgrow a CPU's first cache and its address translations.
 enum { CPU_LONG_COLUMN = 256 };
+// With more terms a panel outgrows the second cache, and with shorter sides there are few tasks.
+enum { CPU_LONG_PRODUCT = 4096, CPU_SMALL_SIDE = 128 };
 // A CPU shares out a single fold from this many terms, so that they stay with the core that wrote
 // them.
 enum { CPU_LONG_FOLD = 1 << 13 };
@@ -75,9 +77,12 @@ static Nodes tile_with_split_folds(Scheduler *s, Group *g) {
     bool is_last = statement == &statements.items[statements.count - 1];
     bool splits = (*statement)->uses & USES_LOOP && !running_index(ir, *statement) &&
                   (is_last || !folds_along_row(g, *statement));
-    bool is_usual = !g->axes.count || (splits && folds_columns(s, *statement));
-    Node *each =
-        splits && s->target->group_threads == 1 ? flatten_indices(ir, *statement) : *statement;
+    bool is_usual =
+        !g->axes.count || (splits && (folds_columns(s, *statement) ||
+                                      is_plain_product(s, *statement, &(Contraction){0})));
+    Node *each = splits && s->target->group_threads == 1
+                     ? flatten_indices(ir, *statement, 0, (Nodes){0})
+                     : *statement;
     Nodes parts = splits ? split_folds(s, each) : one_node(ir, each);
     stages = joined(ir, stages, tile_parts(s, parts, is_usual));
   }
@@ -112,6 +117,15 @@ static Node *has_few_long_rows(Scheduler *s, const Group *g, const char **words)
     rows = clamped(ir, times(ir, rows, clamped(ir, length, 0, few)), 0, few);
   }
   FOR_EACH (member, g->members) weight = greater(ir, weight, weight_of(ir, member));
+  Contraction c;
+  if (g->members.count == 1 && is_plain_product(s, root, &c)) {
+    Node *m = clamped(ir, length_of(ir, c.row), 0, 1 << 20),
+         *n = clamped(ir, length_of(ir, c.column), 0, 1 << 20);
+    *words = arena_printf(&ir->arena, "a small product has over %d terms", CPU_LONG_PRODUCT);
+    return binary(
+        ir, OP_AND, binary(ir, OP_LT, index_const(ir, CPU_LONG_PRODUCT), weight),
+        binary(ir, OP_LE, times(ir, m, n), times_imm(ir, plus(ir, m, n), CPU_SMALL_SIDE / 2)));
+  }
   if (has_long_columns(s, g)) {
     *words = arena_printf(&ir->arena, "columns have over %d terms", CPU_LONG_COLUMN);
     return binary(ir, OP_LT, index_const(ir, CPU_LONG_COLUMN), weight);
@@ -208,8 +222,8 @@ static Nodes schedule_with_fold(Scheduler *s, Group *producer, Group *total) {
   Node *cut =
       parts.count == 2 ? in_chunks_of(ir, first, sites.items[0].node, parts.items[0]) : NULL;
   if (!cut || !switch_knob(s->c, "fold-chunks", first, true)) return (Nodes){0};
-  Group both = single_group(s->c, flatten_indices(ir, parts.items[0]));
-  Member writer = {.each = flatten_indices(ir, cut), .ties = NEW(&ir->arena, Tie, cut->count)};
+  Group both = single_group(s->c, parts.items[0]);
+  Member writer = {.each = cut, .ties = NEW(&ir->arena, Tie, cut->count)};
   writer.ties[0].axis = both.chunk = both.axes.items[0];
   PUSH(&ir->arena, both.members, both.members.items[0]);
   both.members.items[0] = writer;

@@ -89,7 +89,10 @@ Node *crossing_index(Ir *ir, const Group *g, Node *each, Node *access, Node *ind
 Node *running_index(Ir *ir, Node *each);
 // Whether different values of the index may run at once.
 bool is_parallel(Ir *ir, const Group *g, Node *each, Node *index);
+// The statement's indices, from that of its target's last dimension back.
+Nodes innermost_first(Ir *ir, const Node *each);
 
+// find_contraction.c
 // A sum of products whose one operand uses `column` and not `row`, and the other the reverse.
 typedef struct {
   FoldSite site;
@@ -100,10 +103,9 @@ typedef struct {
 
 // `columns` are the indices that may be the column, best first.
 bool find_contraction(Ir *ir, Node *each, Nodes columns, Contraction *out);
-// The same, but the product may stand under a condition that is alike for all columns.
-bool find_masked_contraction(Ir *ir, Node *each, Nodes columns, Contraction *out);
-// The statement's indices, from that of its target's last dimension back.
-Nodes innermost_first(Ir *ir, const Node *each);
+// The same, for a CPU. The fold may be of any plain kind, its operands joined by other arithmetic
+// than a product, and its terms under a condition that is alike for all columns.
+bool find_loose_contraction(Ir *ir, Node *each, Nodes columns, Contraction *out);
 
 // large_products.c
 // Whether it is a product that a CPU runs best with nothing but elementwise work beside it.
@@ -112,8 +114,9 @@ bool is_large_product(const Compilation *c, Node *each);
 bool convolves_with_columns(Ir *ir, const Contraction *c);
 // Makes one index of all that serve the contraction as rows, such as an image's two, if it can.
 bool collapse_rows(Scheduler *s, Group *g, const Contraction *c);
-// Puts outermost in the chain the indices that its mask uses, so that the inner loops need no test.
-bool move_mask_outward(Ir *ir, Member *m, const Contraction *c);
+// Puts outermost in the chain the indices of a window, so that the inner loop is long and needs no
+// test. A fixed window without a mask stays, to be unrolled.
+bool move_window_outward(Ir *ir, Member *m, const Contraction *c);
 // The rows of a register tile: `height`, or fewer if the last tile would be much emptier with it.
 int fitted_height(Ir *ir, const Contraction *c, int height);
 // Takes several terms in each step of a fold of fixed length, to save on the loop itself.
@@ -132,6 +135,8 @@ Node *weight_of(Ir *ir, const Member *member);
 // split_folds.c
 // Statements that compute the same, with each long fold cut into chunks that run in parallel.
 Nodes split_folds(const Scheduler *s, Node *each);
+// Whether a CPU has a contraction in it, over one index, of operands that are not weights.
+bool is_plain_product(const Scheduler *s, Node *each, Contraction *c);
 // Whether a CPU would take vectors across the statement's points, and stride through its folds.
 bool folds_columns(const Scheduler *s, Node *each);
 // The producer, cut into the chunks of a fold over its rows; or NULL if a chunk needs other rows.
@@ -160,8 +165,9 @@ Nodes schedule_statement(Scheduler *s, Node *each);
 Nodes schedule_apart(Scheduler *s, Nodes statements);
 
 // flatten_indices.c
-// The statement, with one index for each two that run through all its tensors as one.
-Node *flatten_indices(Ir *ir, Node *each);
+// The statement, with one index for each two that run through all its tensors as one. Its first
+// `kept` indices stay.
+Node *flatten_indices(Ir *ir, Node *each, int kept, Nodes locals);
 
 // vectorise.c
 void vectorise(Scheduler *s, Group *g, Member *m);
@@ -171,6 +177,10 @@ Layout vector_layout(const Scheduler *s, Node *each, Node *index);
 Node *channel_of(Ir *ir, const Node *each);
 // The order, with that index innermost if it can be.
 Nodes moved_last(Ir *ir, Nodes order, Node *index);
+
+// widen_operands.c
+// Two statements that do the work of this one faster, or none.
+Nodes widen_operands(const Scheduler *s, Node *each, const Contraction *c);
 
 // tile_registers.c
 // The last member that holds a contraction, or NULL.

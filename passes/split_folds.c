@@ -8,6 +8,7 @@ enum {
   CPU_TERMS = 1 << 13,
   CPU_CHUNKS = 256,
   CPU_ROWS = 32, // in a chunk of columns, which lowering prefetches
+  CPU_PRODUCT_TERMS = 512,
   GPU_TERMS = 1 << 9,
   GPU_CHUNKS = 1 << 10,
   WORKER_TERMS = 1 << 10,
@@ -59,6 +60,14 @@ static Node *join_chunks(Partial *p, Node *part) {
                 index_const(ir, -1));
 }
 
+bool is_plain_product(const Scheduler *s, Node *each, Contraction *c) {
+  Ir *ir = s->ir;
+  return s->target->group_threads == 1 && !is_large_product(s->c, each) &&
+         find_loose_contraction(ir, each, innermost_first(ir, each), c) &&
+         c->site.chain.count == 1 && position_in(indices_of(each), c->row) >= 0 &&
+         is_rectangular(c->row, c->site.around) && is_rectangular(c->column, c->site.around);
+}
+
 bool folds_columns(const Scheduler *s, Node *each) {
   Ir *ir = s->ir;
   if (s->target->group_threads > 1 || !(each->uses & USES_LOOP) || running_index(ir, each))
@@ -99,6 +108,7 @@ Node *in_chunks_of(Ir *ir, Node *producer, Node *fold, Node *chunks) {
 static Node *chunk_length(const Scheduler *s, Node *each, const FoldSite *site) {
   Ir *ir = s->ir;
   bool is_gpu = s->target->group_threads > 1;
+  if (is_plain_product(s, each, &(Contraction){0})) return index_const(ir, CPU_PRODUCT_TERMS);
   if (folds_columns(s, each) && !(site->operand->uses & USES_LOOP))
     return index_const(ir, knob(s->c, "chunk-rows", each, CPU_ROWS, ONE_OF(8, 16, 64)));
   Node *one = index_const(ir, 1), *inner = one, *points = one,

@@ -138,6 +138,29 @@ static Nodes tile_by_lengths(Scheduler *s, Group *g) {
       tile_across_rows, tile_by_lengths);
 }
 
+static void flatten(Scheduler *s, Group *g) {
+  Ir *ir = s->ir;
+  Node *each = root_of(g)->each;
+  if (g->members.count > 1) {
+    FOR_EACH (m, g->members) {
+      int axes = 0;
+      for (int n = 0; n < indices_of(m->each).count; n++) axes = m->ties[n].axis ? n + 1 : axes;
+      m->each = flatten_indices(ir, m->each, axes, g->locals);
+    }
+    return;
+  }
+  Node *flat = flatten_indices(ir, each, 0, (Nodes){0});
+  if (flat == each) return;
+  Group flattened = single_group(s->c, flat);
+  flattened.moves = g->moves;
+  flattened.threads = g->threads;
+  flattened.chunk = g->chunk;
+  flattened.sequence = g->sequence;
+  flattened.fused = one_node(s->ir, each);
+  *g = flattened;
+  note_move(s->ir, g, "take rows that follow each other as one");
+}
+
 // One vector of columns is not worth packing, and a task takes as many small products as fill it.
 static Nodes tile_narrow(Scheduler *s, Group *g) {
   Ir *ir = s->ir;
@@ -150,6 +173,20 @@ static Nodes tile_narrow(Scheduler *s, Group *g) {
   return tile_with_vectors(s, g);
 }
 
+static Nodes tile_wide(Scheduler *s, Group *g) {
+  Contraction c;
+  Member *m = first_contraction(s, g, &c);
+  Nodes parts = g->members.count == 1 ? widen_operands(s, m->each, &c) : (Nodes){0};
+  Group product = parts.count ? single_group(s->c, parts.items[1]) : *g;
+  if (!parts.count || !first_contraction(s, &product, &c)) return tile_with_registers(s, g);
+  Group operand = single_group(s->c, parts.items[0]);
+  operand.threads = product.threads = 1;
+  product.fused = one_node(s->ir, m->each);
+  flatten(s, &operand);
+  Nodes stages = tile_with_vectors(s, &operand);
+  return joined(s->ir, stages, tile_with_registers(s, &product));
+}
+
 static Nodes tile_thick(Scheduler *s, Group *g) {
   Ir *ir = s->ir;
   Contraction c;
@@ -157,26 +194,12 @@ static Nodes tile_thick(Scheduler *s, Group *g) {
   Node *spacing =
       c.column_operand->op == OP_READ ? spacing_along(ir, c.column_operand, c.column) : NULL;
   if (g->members.count > 1 || !tie_of(m, c.row).axis || !spacing || !is_int(spacing, 1) ||
-      tensor_of(c.column_operand)->kind == ROLE_RESIDENT)
-    return tile_with_registers(s, g);
+      tensor_of(c.column_operand)->kind == ROLE_RESIDENT || g->chunk)
+    return tile_wide(s, g);
   Node *is_narrow = binary_imm(ir, OP_LE, length_of(ir, c.column),
                                s->target->vector_bytes / type_bytes(c.site.node->type));
   return branch_on_rare_sizes(s, g, is_narrow, "the product has one vector of columns", tile_narrow,
-                              tile_with_registers);
-}
-
-static void flatten(Scheduler *s, Group *g) {
-  Node *each = root_of(g)->each,
-       *flat = g->members.count == 1 ? flatten_indices(s->ir, each) : each;
-  if (flat == each) return;
-  Group flattened = single_group(s->c, flat);
-  flattened.moves = g->moves;
-  flattened.threads = g->threads;
-  flattened.chunk = g->chunk;
-  flattened.sequence = g->sequence;
-  flattened.fused = one_node(s->ir, each);
-  *g = flattened;
-  note_move(s->ir, g, "take rows that follow each other as one");
+                              tile_wide);
 }
 
 Nodes tile_for_cpu(Scheduler *s, Group *g) {
@@ -188,7 +211,7 @@ Nodes tile_for_cpu(Scheduler *s, Group *g) {
     flatten(s, g);
     return tile_by_lengths(s, g);
   }
-  if (move_mask_outward(ir, main, &c) || collapse_rows(s, g, &c)) return tile_for_cpu(s, g);
+  if (move_window_outward(ir, main, &c) || collapse_rows(s, g, &c)) return tile_for_cpu(s, g);
   Node *is_thin = binary_imm(ir, OP_LT, length_of(ir, c.column), 4);
   if (g->members.count == 1 && is_rectangular(c.row, c.site.around))
     is_thin = binary(ir, OP_OR, is_thin, binary_imm(ir, OP_LT, length_of(ir, c.row), 4));

@@ -4,6 +4,7 @@
 // Tuned on AVX2 cores with 32 KiB and 512 KiB caches.
 enum {
   REGISTER_ROWS = 6,        // 6 x 2 accumulators, 2 operands and a broadcast fill 16 registers
+  OUTER_ROWS = 8,           // such as an image's, which share one packing of the panel
   PANEL_ROW_BYTES = 2 << 20 // of the row operand, which every panel of a task's columns reads again
 };
 
@@ -59,9 +60,14 @@ static void pack(Scheduler *s, Group *g, Member *m, const Contraction *c, int wi
   if (operand->uses & USES_GUARD && (c->site.is_conditional || c->product != c->site.operand ||
                                      c->site.around.count > indices_of(m->each).count))
     return;
+  Nodes unchunked = {0};
+  FOR_EACH (index, all)
+    if (*index != g->chunk) PUSH(&ir->arena, unchunked, *index);
   FOR_EACH (index, all) {
     if (!depends_on(operand, *index)) continue;
-    if (!is_rectangular(*index, all) || used.count == MAX_RANK) return;
+    if (!is_rectangular(*index, unchunked) || !is_exactly_bounded(ir, *index, all) ||
+        used.count == MAX_RANK)
+      return;
     PUSH(&ir->arena, used, *index);
   }
   if (operand->free_count == used.count && used.count == c->site.chain.count + 1 &&
@@ -74,7 +80,8 @@ static void pack(Scheduler *s, Group *g, Member *m, const Contraction *c, int wi
     *packer = (Member){.ties = NEW(&ir->arena, Tie, used.count)};
     FOR_EACH (index, used) {
       Tie tie = packer->ties[index - used.items] = tie_of(m, *index);
-      PUSH(&ir->arena, extents, length_of(ir, *index));
+      bool in_chunk = g->chunk && *index != g->chunk && depends_on(*index, g->chunk);
+      PUSH(&ir->arena, extents, in_chunk ? longest_range(ir, *index, all) : length_of(ir, *index));
       PUSH(&ir->arena, subscripts, tie.axis ? *index : minus(ir, *index, lo_of(*index)));
     }
     Node *panel = new_tensor(ir, "panel", operand->type, ROLE_TEMP, extents, m->each->loc);
@@ -85,7 +92,7 @@ static void pack(Scheduler *s, Group *g, Member *m, const Contraction *c, int wi
     g->locals = joined(ir, g->locals, one_node(ir, panel));
     note_move(ir, g, arena_printf(&ir->arena, "pack the operand that uses %s", c->column->name));
   }
-  m->each = replace(ir, m->each, c->product, binary(ir, OP_MUL, c->row_operand, read));
+  m->each = replace(ir, m->each, c->product, replace(ir, c->product, operand, read));
 }
 
 // The member's contraction, if its column follows that axis; with NULL, any axis.
@@ -98,16 +105,22 @@ static bool contraction_along(Ir *ir, const Member *m, const Node *axis, Contrac
   }
   // A window's pixels make poor columns: a row of them is short, and may be strided.
   FOR_EACH (column, columns)
-    if (find_masked_contraction(ir, m->each, one_node(ir, *column), c) &&
+    if (find_loose_contraction(ir, m->each, one_node(ir, *column), c) &&
         convolves_with_columns(ir, c))
       return true;
-  return find_masked_contraction(ir, m->each, columns, c);
+  return find_loose_contraction(ir, m->each, columns, c);
 }
 
 Member *first_contraction(Scheduler *s, const Group *g, Contraction *c) {
   for (Member *m = root_of(g); m >= g->members.items && !s->is_fallback && !has_halo(g); m--)
     if (contraction_along(s->ir, m, NULL, c)) return m;
   return NULL;
+}
+
+// The index just outside the row, or NULL.
+static Node *outer_row(const Member *m, const Contraction *c) {
+  int row = position_in(indices_of(m->each), c->row);
+  return row > 0 && m->each->args[row] != c->column ? m->each->args[row] : NULL;
 }
 
 Nodes tile_with_registers(Scheduler *s, Group *g) {
@@ -120,6 +133,8 @@ Nodes tile_with_registers(Scheduler *s, Group *g) {
   copies = knob(s->c, "register-vectors", main->each, copies, ONE_OF(1, 2, 3, 4));
   int spare = s->target->vector_registers - copies - 1,
       height = copies > 2 && spare / copies < REGISTER_ROWS ? spare / copies : REGISTER_ROWS;
+  if (first.product->op != OP_MUL && first.product->op != OP_PAIR_DOT)
+    height--; // for what joins them
   height = fitted_height(ir, &first, height);
   height = knob(s->c, "register-rows", main->each, height, ONE_OF(2, 3, 4, 5, 6, 8, 12));
   int row_bytes = knob(s->c, "panel-row-bytes", main->each, PANEL_ROW_BYTES,
@@ -130,6 +145,9 @@ Nodes tile_with_registers(Scheduler *s, Group *g) {
   for (int a = 0; a < g->axes.count; a++) {
     Node *axis = g->axes.items[a];
     g->tiles[a] = index_const(ir, axis == g->lane_axis ? copies * lanes : 1);
+    if (g->members.count == 1 && axis != g->chunk && !mentions(ir, first.column_operand, axis) &&
+        !is_resident(s->c->kernel, first.column_operand) && axis == outer_row(main, &first))
+      g->tiles[a] = index_const(ir, OUTER_ROWS);
     if (axis != tie_of(main, first.row).axis) continue;
     Node *rows = floor_div(ir, index_const(ir, row_bytes / type_bytes(first.site.node->type)),
                            weight_of(ir, main));

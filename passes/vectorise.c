@@ -137,7 +137,7 @@ void vectorise(Scheduler *s, Group *g, Member *m) {
   if (laned.count && !unroll_channels(s, g, m, laned)) {
     if (!overlap(laned, m->order))
       jam_rows(s, g, m, laned.items[0]);
-    else if (g->lane_axis || !block_transposed(s, g, m, laned.items[0], lanes))
+    else if (g->short_length || !block_transposed(s, g, m, laned.items[0], lanes))
       unroll_rows(s, g, m, laned.items[0]);
   }
   m->order = moved_last(ir, m->order, running_index(ir, m->each));

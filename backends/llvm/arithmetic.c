@@ -104,6 +104,24 @@ static Value emit_truncate(Emitter *e, Node *node, Value x) {
   return LLVMBuildFreeze(e->builder, result, "");
 }
 
+// In the form that LLVM turns into one instruction, on machines that have it.
+static Value emit_pair_dot(Emitter *e, Node *node, Value *x) {
+  LLVMBuilderRef b = e->builder;
+  Value *numbers = NEW(e->unit->arena, Value, node->lanes), parts[2];
+  for (int n = 0; n < 2; n++)
+    x[n] = LLVMBuildSExt(b, LLVMBuildBitCast(b, x[n], llvm_type(e, T_I16, 2 * node->lanes), ""),
+                         llvm_type(e, T_I32, 2 * node->lanes), "");
+  Value products = LLVMBuildMul(b, x[0], x[1], "");
+  for (int odd = 0; odd < 2; odd++) {
+    for (int n = 0; n < node->lanes; n++)
+      numbers[n] = constant_bits(e, T_I32, 1, 2 * (uint64_t)n + odd);
+    parts[odd] = LLVMBuildShuffleVector(b, products, products,
+                                        LLVMConstVector(numbers, (unsigned)node->lanes), "");
+  }
+  return LLVMBuildBitCast(b, LLVMBuildAdd(b, parts[0], parts[1], ""),
+                          llvm_type(e, T_I32, node->lanes), "");
+}
+
 static Value emit_from_tables(Emitter *e, Node *node, Value *x) {
   int choice = choice_for(node->args[0]->type);
   if (instructions[node->op][choice])
@@ -129,6 +147,7 @@ Value build_arithmetic(Emitter *e, Node *node) {
   case OP_CAST: return emit_cast(e, node, x[0]);
   case OP_BITCAST: return emit_bitcast(e, node, x[0]);
   case OP_TRUNCATE: return emit_truncate(e, node, x[0]);
+  case OP_PAIR_DOT: return emit_pair_dot(e, node, x);
   case OP_NOT: return LLVMBuildNot(b, x[0], "");
   case OP_NEG: return is_float(node->type) ? LLVMBuildFNeg(b, x[0], "") : LLVMBuildNeg(b, x[0], "");
   case OP_ABS:
