@@ -131,7 +131,9 @@ static Node *build_nest(Builder *b, const Member *m) {
       bounds[end] = rewrite_with(ir, (*index)->args[end], &tiled, NULL, NULL);
     map_put(&tiled, (*index)->id, tiled_index(b, m, *index, bounds));
   }
-  Node *body = rewrite_with(ir, m->each->args[0], &tiled, NULL, NULL);
+  Node *body =
+      m->hints.count ? block(ir, joined(ir, writes_of(m->each), m->hints)) : m->each->args[0];
+  body = rewrite_with(ir, body, &tiled, NULL, NULL);
   for (int n = order.count; n >= 0; n--) {
     if (n == b->g->axes.count && m->prelude.count)
       body = block(

@@ -13,6 +13,16 @@ int fast_dimension(const Group *g, const Node *tensor) {
   return tensor->count - 1;
 }
 
+bool has_neighbours(Ir *ir, Node *each, Node *index) {
+  Nodes reads = nodes_with_op(&ir->arena, each, OP_READ);
+  FOR_EACH (read, reads)
+    FOR_ARGS (subscript, *read, 1) {
+      int64_t shift;
+      if (constant_difference(ir, *subscript, index, &shift) && shift) return true;
+    }
+  return false;
+}
+
 Node *running_index(Ir *ir, Node *each) {
   Nodes all = each->uses & USES_LOOP ? nodes_with_op(&ir->arena, each, OP_RUNNING) : (Nodes){0};
   return all.count ? all.items[0]->args[0] : NULL;

@@ -54,8 +54,12 @@ double guess_length(Ir *ir, const Node *index) {
     if (!uncut->free_count) span = uncut;
   }
   if (span->uses & USES_MEMORY) return TYPICAL_RAGGED;
+  if (is_const(span)) return fmax((double)span->imm, 1);
   // Sizes that cancel, as in H - R + 1, are not likely to be equal.
-  return is_const(span) ? fmax((double)span->imm, 1) : fmax(guess_value(span), TYPICAL_RAGGED);
+  double guess = guess_value(span);
+  Nodes atoms = guess < TYPICAL_RAGGED && !span->free_count ? atoms_of(ir, span) : (Nodes){0};
+  bool cancels = atoms.count == 2 && atoms.items[0]->op == OP_SIZE && atoms.items[1]->op == OP_SIZE;
+  return cancels ? TYPICAL_SIZE / 4.0 : fmax(guess, TYPICAL_RAGGED);
 }
 
 double guess_points(Ir *ir, Nodes indices) {

@@ -142,6 +142,11 @@ Node *element_offset(Lowering *l, Node *access);
 Node *lower_read(Lowering *l, Node *read);
 void lower_writes(Lowering *l, Nodes writes);
 
+// lower_hints.c
+// Asks for what follows a read, where the processor would not guess it.
+void prefetch_ahead(Lowering *l, Node *read, Place p);
+void prefetch_read(Lowering *l, Node *read);
+
 // lower_strided.c. The loads give NULL where they do not apply.
 Node *mix_lanes(Ir *ir, Nodes vectors, const int *numbers, int lanes);
 Node *in_all_lanes(Ir *ir, Node *value, int lanes);

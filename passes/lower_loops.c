@@ -554,6 +554,8 @@ static void lower_statement(Lowering *l, Node *node) {
   } else if (node->op == OP_KEEP) {
     Bundle bundle = bundle_of(l, args[0]);
     for (int p = 0; visit_point(l, &bundle, p); p++) lower_value(l, args[0]);
+  } else if (node->op == OP_EXPECT) {
+    prefetch_read(l, args[0]);
   } else if (node->op == OP_DESCRIBE) {
     lower_describe(l, node);
   } else if (node->op == OP_BARRIER) {

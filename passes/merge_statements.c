@@ -62,6 +62,11 @@ static Nodes merge_block(void *context, Flow *flow) {
       if (!both && must_follow(flow->arena, out.items[at], *statement)) break;
     }
     if (!both) PUSH(flow->arena, out, *statement);
+    // What the last has just taken in may share a tensor with the one before it.
+    while (both && both == out.items[out.count - 1] && out.count > 1 && !(both->uses & USES_LOOP) &&
+           !(out.items[out.count - 2]->uses & USES_LOOP) &&
+           (both = merge(flow, out.items[out.count - 2], both)))
+      out.items[--out.count - 1] = both;
   }
   return out;
 }

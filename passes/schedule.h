@@ -27,6 +27,7 @@ typedef struct {
   Tie *ties;   // for each of its indices
   Nodes order; // of its loops, outermost first; empty for the order written
   LIST(Choice) choices;
+  Nodes hints;   // TILE statements that follow its writes
   Nodes prelude; // TILE statements that stand inside the loops over the axes, before the others
 } Member;
 
@@ -86,6 +87,8 @@ Nodes choose_lanes(Ir *ir, const Group *g, Node *each, int width);
 // If the access strides far along `index`, another of the statement's along which it is
 // consecutive.
 Node *crossing_index(Ir *ir, const Group *g, Node *each, Node *access, Node *index);
+// Whether it reads at a constant distance from the index.
+bool has_neighbours(Ir *ir, Node *each, Node *index);
 Node *running_index(Ir *ir, Node *each);
 // Whether different values of the index may run at once.
 bool is_parallel(Ir *ir, const Group *g, Node *each, Node *index);

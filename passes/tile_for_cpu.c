@@ -31,6 +31,43 @@ static bool is_strided(Ir *ir, const Member *m) {
   return false;
 }
 
+// Of the members after the first, the one with most work that runs along its rows; or NULL.
+static Member *busiest_member(Ir *ir, const Group *g) {
+  Member *busiest = NULL;
+  for (Member *m = g->members.items + 1; m <= root_of(g); m++) {
+    Nodes at = subscripts_of(first_write(m->each));
+    if (at.count < 2 || m->each->uses & USES_LOOP || !m->choices.count ||
+        m->choices.items[0].index != at.items[at.count - 1] ||
+        !tie_of(m, at.items[at.count - 2]).axis)
+      continue;
+    if (!busiest || work_in(ir, m->each) > work_in(ir, busiest->each)) busiest = m;
+  }
+  return busiest;
+}
+
+// A task's first member waits for memory, and the others leave it idle. So the busiest asks for
+// what those before it will read in the tile below.
+static void fetch_next_tile(Scheduler *s, Group *g) {
+  Ir *ir = s->ir;
+  Member *m =
+      s->target->can_prefetch && !s->is_fallback && !g->lane_axis ? busiest_member(ir, g) : NULL;
+  if (!m || !switch_knob(s->c, "fetch-next", m->each, true)) return;
+  Nodes at = joined(ir, subscripts_of(first_write(m->each)), (Nodes){0}), known = g->locals;
+  Node **row = &at.items[at.count - 2];
+  *row = plus(ir, *row, g->tiles[position_in(g->axes, tie_of(m, *row).axis)]);
+  for (const Member *before = g->members.items; before < m; before++) {
+    Nodes reads = nodes_with_op(&ir->arena, before->each, OP_READ);
+    FOR_EACH (read, reads) {
+      if (tensor_of(*read)->count != at.count || position_in(known, tensor_of(*read)) >= 0 ||
+          operations_in(*read) > 1)
+        continue;
+      known = joined(ir, known, one_node(ir, tensor_of(*read)));
+      Node *next = read_tensor(ir, tensor_of(*read), at.items, SAFE);
+      PUSH(&ir->arena, m->hints, make(ir, (Node){.op = OP_EXPECT, ARGS(next)}));
+    }
+  }
+}
+
 // From the innermost axis out, each takes as much as leaves the task its share of elements.
 static Nodes tile_with_vectors(Scheduler *s, Group *g) {
   Ir *ir = s->ir;
@@ -79,6 +116,7 @@ static Nodes tile_with_vectors(Scheduler *s, Group *g) {
     volume = clamped(ir, times(ir, volume, g->tiles[a]), 1, 1 << 30);
     if (has_halo(g) || has_squares) budget = (int64_t)elements * rows;
   }
+  fetch_next_tile(s, g);
   return one_node(ir, build_stage(s, g));
 }
 

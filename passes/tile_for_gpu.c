@@ -33,16 +33,6 @@ static Scheduler *with_threads(Scheduler *s, Group *g) {
   return own;
 }
 
-static bool has_neighbours(Ir *ir, Node *each, Node *index) {
-  Nodes reads = nodes_with_op(&ir->arena, each, OP_READ);
-  FOR_EACH (read, reads)
-    FOR_ARGS (subscript, *read, 1) {
-      int64_t shift;
-      if (constant_difference(ir, *subscript, index, &shift) && shift) return true;
-    }
-  return false;
-}
-
 // Each thread computes its own points whole.
 static Nodes spread_points(Scheduler *s, Group *g, bool is_wide) {
   s = with_threads(s, g);

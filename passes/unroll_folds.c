@@ -20,12 +20,17 @@ static bool is_small(Ir *ir, Node *chain) {
   return all_nodes(&ir->arena, at).count * terms <= MAX_NODES;
 }
 
+// Each row of a window is combined alone, since the windows above and below have it too. But a sum
+// of products stays one chain of multiply-adds.
 static Node *unroll(Ir *ir, Node *node, Combiner combiner, Node *so_far) {
   if (node->op != OP_FOLD) return so_far ? combine(ir, combiner, so_far, node) : node;
-  Node *index = node->args[0];
-  for (int64_t step = 0; step < length_of(ir, index)->imm; step++)
-    so_far = unroll(ir, replace(ir, node->args[1], index, plus_imm(ir, lo_of(index), step)),
-                    combiner, so_far);
+  Node *index = node->args[0], *inner = node->args[1];
+  bool is_rows = inner->op == OP_FOLD && inner->args[1]->op != OP_MUL;
+  for (int64_t step = 0; step < length_of(ir, index)->imm; step++) {
+    Node *terms = replace(ir, inner, index, plus_imm(ir, lo_of(index), step));
+    if (is_rows) terms = unroll(ir, terms, combiner, NULL);
+    if (terms) so_far = unroll(ir, terms, combiner, so_far);
+  }
   return so_far;
 }
 

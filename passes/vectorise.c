@@ -73,7 +73,11 @@ static void unroll_rows(Scheduler *s, const Group *g, Member *m, Node *index) {
   if (!row || s->is_fallback || m->each->uses & USES_LOOP || depends_on(index, row) ||
       first_write(m->each)->kind != COMBINE_SET || !tie_of(m, row).axis || g->lane_axis)
     return;
-  int rows = knob(s->c, "rows", m->each, 1, ONE_OF(1, 2, 4));
+  int rows = knob(s->c, "rows", m->each, has_halo(g) && has_neighbours(s->ir, m->each, row) ? 2 : 1,
+                  ONE_OF(1, 2, 4));
+  Layout *vectors = &m->choices.items[0].layout;
+  if (rows > 1 && vectors->copies > 1 && !has_narrow_data(&s->ir->arena, m->each, index))
+    *vectors = register_layout(s->ir, vectors->copies / 2, vectors->lanes);
   Layout layout = register_layout(s->ir, rows, 1);
   layout.spread = SPREAD_MASKED;
   if (rows > 1) choose_layout(s->ir, m, row, layout);

@@ -1,0 +1,71 @@
+// Prefetches for a CPU, in the loops whose next addresses its own prefetchers cannot foresee.
+#include "passes/lower.h"
+
+enum { LINE_BYTES = 64 };
+
+// Short rows of a matrix that a fold reads side by side hide from a CPU's prefetchers that the
+// whole is one stream. So each step asks for its share of the next rows, in the order of their
+// addresses.
+static void prefetch_next_rows(Lowering *l, Node *read, Place p) {
+  enum { LONGEST_ROW_BYTES = 16 << 10 };
+  Ir *ir = l->ir;
+  int rank = p.tensor->count, size = type_bytes(p.tensor->type);
+  Node *extent = p.tensor->args[rank - 1], **subscripts = subscripts_of(read).items;
+  Frame *row = frame_of(l, subscripts[rank - 2]), *column = frame_of(l, subscripts[rank - 1]);
+  if (!row || column != l->frame || row->copies == 1 || row->lanes > 1 || column->lanes == 1 ||
+      row->at || column->at || !p.spacing || length_of(ir, column->variable) != extent)
+    return;
+  Node *length = lower_value(l, extent);
+  Node *ahead =
+      plus(ir, times_imm(ir, column->start, row->copies - 1), times_imm(ir, length, row->copies));
+  ahead = choose(ir, binary_imm(ir, OP_LE, length, LONGEST_ROW_BYTES / size), ahead,
+                 index_const(ir, 0));
+  Node *first = times_imm(ir, plus(ir, p.offset, ahead), size);
+  for (int n = 0; n < row->copies * column->copies * column->lanes * size; n += LINE_BYTES)
+    append(l, (Node){.op = OP_PREFETCH, ARGS(p.base, plus_imm(ir, first, n))});
+}
+
+// Nor do they follow a fold down a chunk of rows. So each term asks for its share of the next.
+static void prefetch_next_chunk(Lowering *l, Node *read, Place p) {
+  enum { LONGEST_CHUNK = 64 };
+  Ir *ir = l->ir;
+  Node *row = l->frame->variable;
+  if (!row || l->frame->lanes > 1 || !lo_of(row)->free_count || !p.spacing || !is_int(p.spacing, 1))
+    return;
+  int size = type_bytes(p.tensor->type);
+  const Frame *column = frame_of(l, read->args[read->count - 1]);
+  Node *end = hi_of(row), *rows = NULL, *pitch = spacing_along(ir, read, row);
+  for (int side = 0; side < 2 && end->op == OP_MIN; side++)
+    if (is_const(minus(ir, end->args[side], lo_of(row))))
+      rows = minus(ir, end->args[side], lo_of(row));
+  if (!column || column->at * p.lanes * size % LINE_BYTES || !pitch || pitch->free_count || !rows ||
+      rows->imm > LONGEST_CHUNK)
+    return;
+  Node *done = minus(ir, lower_value(l, row), lower_value(l, lo_of(row)));
+  Node *ahead = plus(ir, times(ir, lower_value(l, pitch), minus(ir, rows, done)),
+                     plus(ir, times_imm(ir, column->start, rows->imm - 1),
+                          times_imm(ir, done, (int64_t)column->copies * p.lanes)));
+  ahead = plus(ir, p.offset, ahead);
+  append(l, (Node){.op = OP_PREFETCH, ARGS(p.base, times_imm(ir, ahead, size))});
+}
+
+void prefetch_ahead(Lowering *l, Node *read, Place p) {
+  Role role = p.tensor->kind;
+  if (!l->c->target->can_prefetch || l->threads > 1 || l->is_cold || p.tensor->count < 2 ||
+      !l->frame || (role != ROLE_INPUT && role != ROLE_RESIDENT && role != ROLE_INOUT))
+    return;
+  prefetch_next_rows(l, read, p);
+  prefetch_next_chunk(l, read, p);
+}
+
+void prefetch_read(Lowering *l, Node *read) {
+  Bundle bundle = bundle_of(l, read);
+  int size = type_bytes(read->type);
+  for (int n = 0; !l->is_cold && visit_point(l, &bundle, n); n++) {
+    Place p = locate_read(l, read);
+    int start = l->frame->at * p.lanes * size;
+    for (int at = -start & (LINE_BYTES - 1); p.spacing && at < p.lanes * size; at += LINE_BYTES)
+      append(l, (Node){.op = OP_PREFETCH,
+                       ARGS(p.base, plus_imm(l->ir, times_imm(l->ir, p.offset, size), at))});
+  }
+}
