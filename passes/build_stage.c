@@ -169,8 +169,13 @@ static Local *plan_local(Builder *b, const Member *m, Node *write) {
     Tie tie = tie_of(m, subscripts_of(write).items[d]);
     int a = position_in(b->g->axes, tie.axis);
     local->shifts[n] = a < 0 ? index_const(ir, 0) : plus_imm(ir, b->origins.items[a], tie.before);
+    // A CPU's rows stay aligned to its vectors.
+    int64_t halo = tie.after - tie.before;
+    int lanes =
+        b->g->threads == 1 && d == fast ? b->s->target->vector_bytes / type_bytes(tensor->type) : 1;
     PUSH(&ir->arena, extents,
-         a < 0 ? tensor->args[d] : plus_imm(ir, b->g->tiles[a], tie.after - tie.before));
+         a < 0 ? tensor->args[d]
+               : plus_imm(ir, b->g->tiles[a], (halo + lanes - 1) / lanes * lanes));
   }
   local->tensor = new_tensor(ir, tensor->name, tensor->type, ROLE_LOCAL, extents, tensor->loc);
   return local;
