@@ -12,7 +12,6 @@
 #include "tools/model.h"
 #include "tools/store/certificate.h"
 #include "tools/vouch.h"
-#include <spawn.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -108,13 +107,12 @@ static const char *linker_for(const Driver *driver) {
 static bool link_library(const char *linker, const char *object, const Output *library) {
   if (!library->temporary) return fail_in(library->path, "this is not a regular file");
   const char *words[] = {linker, "-shared", "-nostdlib", "-o", library->temporary, object, NULL};
-  pid_t child;
-  int status, error = posix_spawnp(&child, words[0], NULL, NULL, (char *const *)words, environ);
+  int status, error = run_writer(words, &status);
   if (error) {
     fail_with("cannot run the linker '%s': %s", linker, strerror(error));
     return suggest("install a C compiler, or use --emit obj and link it elsewhere");
   }
-  if (waitpid(child, &status, 0) == child && WIFEXITED(status) && !WEXITSTATUS(status)) return true;
+  if (WIFEXITED(status) && !WEXITSTATUS(status)) return true;
   return fail_in(library->path, "the linker '%s' failed", linker);
 }
 

@@ -29,48 +29,53 @@ bool make_folders(Arena *arena, const char *path) {
 
 // The name starts with '/' or '.', so that the linker cannot take it for an option. Mode "x" makes
 // sure that it is a new file.
-static void open_temporary(Arena *arena, Output *output, const char *beside) {
+static void open_temporary(const Outputs *outputs, Output *output, const char *beside) {
   const char *slash = strrchr(beside, '/');
   int folder_length = slash ? (int)(slash + 1 - beside) : 0;
-  for (int attempt = 0; !output->file; attempt++) {
-    output->temporary = arena_printf(arena, "%s%.*s.kiln-%d-%d", *beside == '/' ? "" : "./",
-                                     folder_length, beside, (int)getpid(), attempt);
+  sigset_t before = hold_interrupts();
+  for (int attempt = outputs->files.count; !output->file; attempt++) {
+    output->temporary = output->unfinished.path =
+        arena_printf(outputs->arena, "%s%.*s.kiln-%d-%d", *beside == '/' ? "" : "./", folder_length,
+                     beside, (int)getpid(), attempt);
     output->file = fopen(output->temporary, "wbxe");
-    if (!output->file && errno != EEXIST) return;
+    if (!output->file && errno != EEXIST) break;
   }
+  if (output->file) remove_if_interrupted(&output->unfinished);
+  allow_interrupts(before);
 }
 
-static Output *add_output(Outputs *outputs, Output output) {
-  if (!output.file) {
-    cannot_write(output.path);
+static Output *add_output(Outputs *outputs, Output *output) {
+  if (!output->file) {
+    cannot_write(output->path);
     return NULL;
   }
-  Output *added = arena_copy(outputs->arena, &output, sizeof output);
-  PUSH(outputs->arena, outputs->files, added);
-  return added;
+  PUSH(outputs->arena, outputs->files, output);
+  return output;
 }
 
 Output *open_output(Outputs *outputs, const char *path) {
   if (!make_folders(outputs->arena, path)) return NULL;
-  Output output = {.path = path, .destination = path};
+  Output *output = NEW(outputs->arena, Output, 1);
+  output->path = output->destination = path;
   struct stat status;
   bool exists = !stat(path, &status);
   if (exists ? !S_ISREG(status.st_mode) : errno != ENOENT) {
-    output.file = fopen(path, "wbe");
+    output->file = fopen(path, "wbe");
     return add_output(outputs, output);
   }
   char resolved[PATH_MAX];
   if (exists && realpath(path, resolved))
-    output.destination = arena_printf(outputs->arena, "%s", resolved);
-  open_temporary(outputs->arena, &output, output.destination);
-  if (exists && output.file) fchmod(fileno(output.file), status.st_mode & 0777);
+    output->destination = arena_printf(outputs->arena, "%s", resolved);
+  open_temporary(outputs, output, output->destination);
+  if (exists && output->file) fchmod(fileno(output->file), status.st_mode & 0777);
   return add_output(outputs, output);
 }
 
 Output *open_scratch(Outputs *outputs, const char *path) {
   if (!make_folders(outputs->arena, path)) return NULL;
-  Output output = {.path = path};
-  open_temporary(outputs->arena, &output, path);
+  Output *output = NEW(outputs->arena, Output, 1);
+  output->path = path;
+  open_temporary(outputs, output, path);
   return add_output(outputs, output);
 }
 
@@ -85,15 +90,18 @@ bool finish_outputs(Outputs *outputs, bool keep) {
   FOR_EACH (item, outputs->files) {
     if ((*item)->file && !close_output(*item)) keep = false;
   }
+  sigset_t before = hold_interrupts();
   FOR_EACH (item, outputs->files) {
-    const Output *output = *item;
+    Output *output = *item;
     if (!output->temporary) continue;
+    forget_unfinished(&output->unfinished);
     if (keep && output->destination) {
       if (!rename(output->temporary, output->destination)) continue;
       keep = cannot_write(output->path);
     }
     unlink(output->temporary);
   }
+  allow_interrupts(before);
   outputs->files.count = 0;
   return keep;
 }

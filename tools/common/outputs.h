@@ -1,9 +1,10 @@
 // Writes a command's files all together or not at all. Each is first written under a temporary name
-// beside its destination, so a failure leaves earlier files as they were.
+// beside its destination, so a failure or an interrupt leaves earlier files as they were.
 #ifndef KILN_TOOLS_COMMON_OUTPUTS_H
 #define KILN_TOOLS_COMMON_OUTPUTS_H
 
 #include "support/arena.h"
+#include "tools/common/interrupts.h"
 #include <stdbool.h>
 #include <stdio.h>
 
@@ -12,6 +13,7 @@ typedef struct {
   const char *destination; // the same past any links; NULL for a file that is never kept
   const char *temporary;   // NULL if the path is a device or a pipe, which is written directly
   FILE *file;
+  Unfinished unfinished;
 } Output;
 
 // Start one as `Outputs outputs = {.arena = arena};`, and end it with `finish_outputs`.
