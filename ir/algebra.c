@@ -3,6 +3,7 @@
 #include "ir/algebra.h"
 
 #include "ir/walk.h"
+#include <math.h>
 #include <stdlib.h>
 
 enum { MAX_TERMS = 32, MAX_DEGREE = 9 };
@@ -268,6 +269,15 @@ int64_t known_divisor(Ir *ir, Node *value) {
   return divisor > INT64_MAX ? 1 : (int64_t)divisor;
 }
 
+double coefficient_sum(Ir *ir, Node *value) {
+  Poly p;
+  expand(&p, canonical(ir, value));
+  double sum = 0;
+  for (const Term *t = p.terms; t < p.terms + p.count; t++)
+    sum += fabs((double)(int64_t)t->coefficient);
+  return sum;
+}
+
 // Whether an atom is of the size of an index, rather than any 64 bits.
 static bool is_modest(Ir *ir, Node *atom) {
   if (never_wraps(atom)) return true;
@@ -296,4 +306,75 @@ bool is_tame(Ir *ir, Node *value) {
     if (varying > 2 || c > limit || c < -limit) return false;
   }
   return true;
+}
+
+// ---- Magnitudes ----
+
+// A size or an index counts for the first, and a product of different ones for at most the second.
+static const double USUAL_SIZE = 0x1p30, USUAL_PRODUCT = 0x1p48;
+
+// How far from zero a value gets for any data, while sizes and indices are usual.
+typedef struct {
+  double most;
+  bool is_size; // it is made of sizes and indices alone, and is no larger than a few of them
+} Magnitude;
+
+static Magnitude magnitude(Ir *ir, Node *value, int *steps);
+
+static Magnitude magnitude_of_terms(Ir *ir, const Poly *p, int *steps) {
+  Magnitude sum = {0, true};
+  for (const Term *t = p->terms; t < p->terms + p->count; t++) {
+    double sizes = 1, others = fabs((double)(int64_t)t->coefficient);
+    for (int i = 0; i < t->degree; i++) {
+      Magnitude factor = magnitude(ir, t->atoms[i], steps);
+      bool is_repeated = i && t->atoms[i] == t->atoms[i - 1];
+      *(factor.is_size && !is_repeated ? &sizes : &others) *= factor.most;
+      sum.is_size &= factor.is_size;
+    }
+    sum.most += others * fmin(sizes, USUAL_PRODUCT);
+  }
+  return sum;
+}
+
+static Magnitude either(Ir *ir, Node *const *two, int *steps) {
+  Magnitude a = magnitude(ir, two[0], steps), b = magnitude(ir, two[1], steps);
+  return (Magnitude){fmax(a.most, b.most), a.is_size && b.is_size};
+}
+
+static Magnitude magnitude_by_op(Ir *ir, Node *value, int *steps) {
+  Poly p;
+  switch (value->op) {
+  case OP_CONST: return (Magnitude){INFINITY, fabs((double)value->imm) <= USUAL_SIZE};
+  case OP_SIZE:
+  case OP_TASK:
+  case OP_WORKERS: return (Magnitude){USUAL_SIZE, true};
+  case OP_INDEX: {
+    Magnitude start = magnitude(ir, value->args[0], steps);
+    return (Magnitude){start.most + USUAL_SIZE, start.is_size};
+  }
+  case OP_DIV:
+  case OP_SHR: return magnitude(ir, value->args[0], steps);
+  case OP_MOD: return magnitude(ir, value->args[1], steps);
+  case OP_MIN:
+  case OP_MAX:
+  case OP_SELECT: return either(ir, value->args + value->count - 2, steps);
+  default:
+    if (is_ring_op(value) && expand(&p, value)) return magnitude_of_terms(ir, &p, steps);
+    return (Magnitude){INFINITY, false};
+  }
+}
+
+static Magnitude magnitude(Ir *ir, Node *value, int *steps) {
+  value = canonical(ir, value);
+  Magnitude m = --*steps < 0 ? (Magnitude){INFINITY} : magnitude_by_op(ir, value, steps);
+  m.most = fmin(m.most, fmax(-(double)value->range.lo, (double)value->range.hi));
+  m.is_size &= m.most <= 4 * USUAL_PRODUCT;
+  return m;
+}
+
+bool is_exact(Ir *ir, Node *value) {
+  value = canonical(ir, value);
+  int steps = 400;
+  if (never_wraps(value) || !is_ring_op(value)) return true;
+  return is_tame(ir, value) && magnitude(ir, value, &steps).most < 0x1p63;
 }

@@ -17,8 +17,12 @@ typedef struct {
 } Linear;
 bool linear_in(Ir *ir, Node *value, Node *atom, Linear *out);
 
-// The largest constant known to divide the value; 0 if the value is 0.
+// The largest constant known to divide the value; 0 if the value is 0. Of a value that wraps, it is
+// true only as far as it is a power of two.
 int64_t known_divisor(Ir *ir, Node *value);
+
+// The sum of the magnitudes of its coefficients, which tells whether arithmetic on them may wrap.
+double coefficient_sum(Ir *ir, Node *value);
 
 // An expression's terms that use any of the variables, and the rest.
 void split_terms(Ir *ir, Node *value, Nodes variables, Node **using, Node **rest);
@@ -27,6 +31,9 @@ Nodes atoms_of(Ir *ir, Node *value);
 // Whether the expression is of a form that we take not to overflow: no huge constant, no 64-bit
 // datum but on its own, and at most two indices or narrower data in any product.
 bool is_tame(Ir *ir, Node *value);
+// Whether it is tame, and no data can make it overflow while each size and index is under 2^30, and
+// a product of different ones under 2^48. A proof about what a user wrote needs this.
+bool is_exact(Ir *ir, Node *value);
 
 // Arithmetic on i64 that gives canonical results.
 Node *plus(Ir *ir, Node *a, Node *b);

@@ -8,6 +8,10 @@
 // Enough for guarded subscripts of four indices; a failed proof costs only a check at run time.
 enum { PROOF_STEPS = 120, MAX_JUNCTIONS = 200 };
 
+// A proof takes its polynomials for exact, so their coefficients must never wrap. Two with this sum
+// can still be added.
+static const double MAX_COEFFICIENTS = 0x1p61;
+
 typedef struct {
   Ir *ir;
   const Facts *facts;
@@ -20,7 +24,9 @@ Node *slack_of(Ir *ir, Node *comparison, bool truth) {
   if (!is_integer(type) || type == T_U64) return NULL;
   Node *a = convert(ir, T_I64, comparison->args[!truth]);
   Node *b = convert(ir, T_I64, comparison->args[truth]);
-  if (!is_tame(ir, a) || !is_tame(ir, b)) return NULL;
+  if (!is_exact(ir, a) || !is_exact(ir, b) ||
+      coefficient_sum(ir, a) + coefficient_sum(ir, b) > MAX_COEFFICIENTS)
+    return NULL;
   return plus_imm(ir, minus(ir, b, a), -((comparison->op == OP_LT) == truth));
 }
 
@@ -52,47 +58,65 @@ static bool is_shallow(const Node *condition, int budget) {
   return fits_budget(condition, &budget);
 }
 
+static bool prove_slack(Proof *p, const Facts *facts, Node *slack);
+
 // An index that differs from one end of its range lies inside that end.
-static const Facts *assume_unequal(Ir *ir, const Facts *facts, Node *a, Node *b) {
-  if (a->type != T_I64) return facts;
-  if (provably_at_most(ir, facts, b, a)) return assume(ir, facts, binary(ir, OP_LT, b, a), true);
-  if (provably_at_most(ir, facts, a, b)) return assume(ir, facts, binary(ir, OP_LT, a, b), true);
+static const Facts *assume_unequal(Proof *p, const Facts *facts, Node *a, Node *b) {
+  Ir *ir = p->ir;
+  Node *sides[] = {b, a};
+  for (int low = 0; low < 2 && a->type == T_I64; low++) {
+    Node *ordered = binary(ir, OP_LE, sides[low], sides[!low]);
+    if (is_int(ordered, 1) || prove_slack(p, facts, slack_of(ir, ordered, true)))
+      return add_fact(ir, facts, slack_of(ir, binary(ir, OP_LT, sides[low], sides[!low]), true));
+  }
   return facts;
 }
 
-const Facts *assume(Ir *ir, const Facts *facts, Node *condition, bool truth) {
+// Proofs make assumptions and assumptions need proofs, so they spend the same steps.
+static const Facts *assume_in(Proof *p, const Facts *facts, Node *condition, bool truth) {
+  Ir *ir = p->ir;
   Node *a, *b;
   if (!is_shallow(condition, MAX_JUNCTIONS)) return facts;
-  if (condition->op == OP_NOT) return assume(ir, facts, condition->args[0], !truth);
+  if (condition->op == OP_NOT) return assume_in(p, facts, condition->args[0], !truth);
   if (is_junction(condition, truth ? OP_AND : OP_OR, &a, &b))
-    return assume(ir, assume(ir, facts, a, truth), b, truth);
+    return assume_in(p, assume_in(p, facts, a, truth), b, truth);
   if (condition->op != OP_EQ && condition->op != OP_NE)
     return add_fact(ir, facts, slack_of(ir, condition, truth));
   a = condition->args[0];
   b = condition->args[1];
-  if (truth != (condition->op == OP_EQ)) return assume_unequal(ir, facts, a, b);
+  if (truth != (condition->op == OP_EQ)) return assume_unequal(p, facts, a, b);
   facts = add_fact(ir, facts, slack_of(ir, binary(ir, OP_LE, a, b), true));
   return add_fact(ir, facts, slack_of(ir, binary(ir, OP_LE, b, a), true));
 }
 
+const Facts *assume(Ir *ir, const Facts *facts, Node *condition, bool truth) {
+  return assume_in(&(Proof){ir, facts, 2 * PROOF_STEPS}, facts, condition, truth);
+}
+
 static bool is_nonnegative(Proof *p, Node *value);
+
+// Whether no coefficient of a * b + c wraps.
+static bool keeps_coefficients(Ir *ir, Node *a, Node *b, Node *c) {
+  return coefficient_sum(ir, a) * coefficient_sum(ir, b) + coefficient_sum(ir, c) <=
+         MAX_COEFFICIENTS;
+}
 
 static bool holds_with(Proof *p, Linear form, Node *bound) {
   Ir *ir = p->ir;
-  return is_tame(ir, bound) &&
+  return is_exact(ir, bound) && keeps_coefficients(ir, form.coefficient, bound, form.rest) &&
          is_nonnegative(p, plus(ir, times(ir, form.coefficient, bound), form.rest));
 }
 
 static bool holds_for_quotient(Proof *p, Linear form, Node *atom, bool upper) {
   Ir *ir = p->ir;
   Node *a = atom->args[0], *b = atom->args[1];
-  if (!is_tame(ir, a)) return false;
+  if (!is_exact(ir, a) || !keeps_coefficients(ir, plus_imm(ir, form.rest, 1), b, a)) return false;
   if (is_const(b) && b->imm > 0 && b->imm < 1 << 20) {
     // Multiplied through by b. The value is a whole number, so being above -b is enough.
     Linear scaled = {form.coefficient, plus_imm(ir, times(ir, form.rest, b), b->imm - 1)};
     return holds_with(p, scaled, upper ? a : plus_imm(ir, a, 1 - b->imm));
   }
-  if (!is_nonnegative(p, a) || !is_nonnegative(p, b)) return false;
+  if (!is_exact(ir, b) || !is_nonnegative(p, a) || !is_nonnegative(p, b)) return false;
   if (!upper) return holds_with(p, form, index_const(ir, 0));
   // rest - a / b >= 0 when a < (rest + 1) * b.
   Node *room = plus_imm(ir, minus(ir, times(ir, plus_imm(ir, form.rest, 1), b), a), -1);
@@ -113,7 +137,7 @@ static bool holds_at_bound(Proof *p, Linear form, Node *atom, bool upper) {
     const Facts *outer = p->facts;
     bool holds = true;
     for (int arm = 1; holds && arm <= 2; arm++) {
-      p->facts = assume(ir, outer, args[0], arm == 1);
+      p->facts = assume_in(p, outer, args[0], arm == 1);
       holds = holds_with(p, form, args[arm]);
     }
     p->facts = outer;
@@ -121,7 +145,7 @@ static bool holds_at_bound(Proof *p, Linear form, Node *atom, bool upper) {
   }
   case OP_DIV: return holds_for_quotient(p, form, atom, upper);
   case OP_MOD:
-    if (!is_tame(ir, args[1]) || !is_nonnegative(p, plus_imm(ir, args[1], -upper))) return false;
+    if (!is_exact(ir, args[1]) || !is_nonnegative(p, plus_imm(ir, args[1], -upper))) return false;
     return holds_with(p, form, upper ? plus_imm(ir, args[1], -1) : index_const(ir, 0));
   default: return false;
   }
@@ -152,7 +176,8 @@ static bool is_nonnegative(Proof *p, Node *value) {
   return end > -MAX_SIZE && end < MAX_SIZE && holds_with(p, form, index_const(ir, end));
 }
 
-static bool prove_slack(Ir *ir, const Facts *facts, Node *slack) {
+static bool prove_slack(Proof *p, const Facts *facts, Node *slack) {
+  Ir *ir = p->ir;
   if (!slack) return false;
   // An index in its range shows that the range is not empty.
   for (int i = 0; i < slack->free_count; i++) {
@@ -160,7 +185,10 @@ static bool prove_slack(Ir *ir, const Facts *facts, Node *slack) {
     if (index->op == OP_INDEX)
       facts = assume(ir, facts, binary(ir, OP_LT, index->args[0], index->args[1]), true);
   }
-  return is_nonnegative(&(Proof){ir, facts, PROOF_STEPS}, slack);
+  Proof inner = {ir, facts, p->steps};
+  bool holds = is_nonnegative(&inner, slack);
+  p->steps = inner.steps;
+  return holds;
 }
 
 bool provably(Ir *ir, const Facts *facts, Node *condition, bool truth) {
@@ -172,7 +200,7 @@ bool provably(Ir *ir, const Facts *facts, Node *condition, bool truth) {
     return provably(ir, facts, a, truth) && provably(ir, facts, b, truth);
   if (is_junction(condition, truth ? OP_OR : OP_AND, &a, &b))
     return provably(ir, facts, a, truth) || provably(ir, facts, b, truth);
-  return prove_slack(ir, facts, slack_of(ir, condition, truth));
+  return prove_slack(&(Proof){ir, facts, PROOF_STEPS}, facts, slack_of(ir, condition, truth));
 }
 
 bool provably_at_most(Ir *ir, const Facts *facts, Node *a, Node *b) {
@@ -196,7 +224,7 @@ static Node *bound_atom(Ir *ir, Node *atom, Nodes indices, bool upper) {
 }
 
 Node *bound_over(Ir *ir, Node *value, Nodes indices, bool upper) {
-  if (!is_tame(ir, value)) return NULL;
+  if (!is_exact(ir, value)) return NULL;
   Node *varying, *bound;
   split_terms(ir, value, indices, &varying, &bound);
   Nodes atoms = atoms_of(ir, varying);

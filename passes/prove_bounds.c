@@ -29,7 +29,7 @@ typedef struct {
 // Whether the value only rises or only falls with the index, whatever the other indices are.
 static bool is_monotonic(Ir *ir, Node *value, Node *index) {
   if (value == index || !depends_on(value, index)) return true;
-  if (!is_tame(ir, value) || value->type != T_I64) return false;
+  if (!is_exact(ir, value) || value->type != T_I64) return false;
   Linear form;
   if (linear_in(ir, value, index, &form)) return true;
   if (value->count != 2 || (depends_on(value->args[0], index) && depends_on(value->args[1], index)))
@@ -51,7 +51,7 @@ static bool require_at_corners(Prover *p, const Place *place, Node *access, Node
   Ir *ir = p->ir;
   Node *used[MAX_CORNER_INDICES], *empty = bool_const(ir, false);
   int count = 0;
-  if (!place->is_certain || subscript->uses || !is_tame(ir, subscript)) return false;
+  if (!place->is_certain || subscript->uses || !is_exact(ir, subscript)) return false;
   FOR_EACH (index, place->indices) {
     if (!is_host_value(lo_of(*index), place->indices) ||
         !is_host_value(hi_of(*index), place->indices))

@@ -36,8 +36,8 @@ static Node *move_factors(Ir *ir, Node *sum) {
 // A window of fixed length that slides with an outer index is counted from zero.
 static Node *anchor_window(Ir *ir, Node *node) {
   Node *index = node->args[0], *start = lo_of(index), *length = minus(ir, hi_of(index), start);
-  if (!start->free_count || start->uses || length->free_count || !is_tame(ir, length) ||
-      !is_tame(ir, start) || node->kind >= COMBINE_ARGMAX)
+  if (!start->free_count || start->uses || length->free_count || !is_exact(ir, length) ||
+      !is_exact(ir, start) || node->kind >= COMBINE_ARGMAX)
     return node;
   Node *step = new_index(ir, index->name, index_const(ir, 0), length);
   return fold(ir, node->kind, step, replace(ir, node->args[1], index, plus(ir, start, step)));

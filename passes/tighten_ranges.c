@@ -106,7 +106,7 @@ static Node *tighten_fold(void *context, Node *node) {
   for (int i = 0; i < 2 * s.comparisons.count; i++) {
     Node *comparison = s.comparisons.items[i / 2], *slack = slack_of(ir, comparison, i % 2);
     Linear form;
-    if (!slack || !is_tame(ir, slack) || !linear_in(ir, slack, index, &form)) continue;
+    if (!slack || !is_exact(ir, slack) || !linear_in(ir, slack, index, &form)) continue;
     if (!is_int(form.coefficient, 1) && !is_int(form.coefficient, -1)) continue;
     s.facts = assume(ir, NULL, comparison, !(i % 2));
     s.visits = 0;
