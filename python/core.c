@@ -65,7 +65,9 @@ static PyObject *open_library(PyObject *module, PyObject *args) {
   for (int32_t n = 0; (kernel = kiln_library_kernel(library, n)); n++)
     if (kiln_describe_kernel(kernel, &info, sizeof info))
       append(&kernels, describe_kernel(kernel, &info));
-  return Py_BuildValue("NN", PyCapsule_New(handle, "library", close_library), kernels);
+  const int32_t *version = (const int32_t *)library; // as docs/formats.md promises
+  return Py_BuildValue("NNN", PyCapsule_New(handle, "library", close_library), kernels,
+                       version ? PyLong_FromLong(*version) : Py_NewRef(Py_None));
 }
 
 // ---- Contexts ----

@@ -81,9 +81,19 @@ static KilnStatus bind(Call *call) {
   return check_extents(call);
 }
 
-// Takes the arguments if their types, extents and scalars are the last launch's, so that the sizes
-// stand. That is the usual case, and binding again would be half the cost of a small launch.
+// Whether the scalars, as they are now, give the last launch's extents.
+static bool keeps_extents(Call *call) {
+  int64_t *now = call->extents + call->extent_count;
+  compute_extents(call, now);
+  for (int32_t i = 0; i < call->extent_count; i++)
+    if (now[i] != call->extents[i]) return false;
+  return true;
+}
+
+// Takes the arguments if their types and extents are the last launch's, so that the sizes stand.
+// That is the usual case, and binding again would be half the cost of a small launch.
 static bool take_if_same(Call *call, const DLTensor *const *args) {
+  bool has_new_scalar = false;
   const KilnParamDef *param = call->kernel->params;
   const int64_t *extents = call->extents;
   for (int32_t i = 0, count = call->kernel->param_count; i < count; i++, extents += param++->rank) {
@@ -93,9 +103,12 @@ static bool take_if_same(Call *call, const DLTensor *const *args) {
     for (int axis = 0; axis < param->rank; axis++)
       if (!arg->shape || arg->shape[axis] != extents[axis]) return false;
     if (param->role != KILN_ABI_SCALAR) continue;
-    if (!is_on_host(arg) || !arg->data || bits_of(param, arg) != call->values[i]) return false;
+    if (!is_on_host(arg) || !arg->data) return false;
+    uint64_t bits = bits_of(param, arg);
+    has_new_scalar |= bits != call->values[i];
+    call->values[i] = bits;
   }
-  return true;
+  return !has_new_scalar || keeps_extents(call);
 }
 
 KilnStatus kiln_call_bind_launch(Call *call, const DLTensor *const *args, int32_t count) {
@@ -152,24 +165,29 @@ static bool overlap(const Call *call, int32_t a, int32_t b) {
          is_on_host(call->args[a]) == is_on_host(call->args[b]);
 }
 
-KilnStatus kiln_call_check_memory(const Call *call, const KilnDevice *device, unsigned roles) {
-  const KilnKernel *kernel = call->kernel;
-  for (int32_t i = 0; i < kernel->param_count; i++) {
-    if (!has_role(call, i, roles) || kernel->params[i].role == KILN_ABI_SCALAR) continue;
+static KilnStatus check_apart(const Call *call, int32_t output) {
+  const KilnParamDef *params = call->kernel->params;
+  for (int32_t i = 0, count = call->kernel->param_count; i < count; i++)
+    if (i != output && params[i].role != KILN_ABI_SCALAR && overlap(call, output, i))
+      return kiln_fail(call->context, KILN_INVALID_ARGUMENT,
+                       "argument '%s' is written, so it may not overlap '%s'", params[output].name,
+                       params[i].name);
+  return KILN_OK;
+}
+
+KilnStatus kiln_call_place(Call *call, const KilnDevice *device, unsigned roles) {
+  const KilnParamDef *params = call->kernel->params;
+  int32_t count = call->kernel->param_count;
+  for (int32_t i = 0; i < count; i++) {
+    if (!((roles & TENSORS) >> params[i].role & 1)) continue;
     const char *problem = kiln_check_memory(device, call->args[i], call->bytes[i]);
     if (problem) return refuse(call, i, problem);
+    call->values[i] = address_of(call->args[i]);
   }
-  for (int32_t output = kernel->param_count - 1; output >= 0; output--) {
-    if (!has_role(call, output, roles & OUTPUTS)) continue;
-    for (int32_t i = 0; i < kernel->param_count; i++) {
-      if (i == output || kernel->params[i].role == KILN_ABI_SCALAR) continue;
-      if (!overlap(call, output, i)) continue;
-      return kiln_fail(call->context, KILN_INVALID_ARGUMENT,
-                       "argument '%s' is written, so it may not overlap '%s'",
-                       kernel->params[output].name, kernel->params[i].name);
-    }
-  }
-  return KILN_OK;
+  KilnStatus status = KILN_OK;
+  for (int32_t i = count - 1; i >= 0 && !status; i--)
+    if ((roles & OUTPUTS) >> params[i].role & 1) status = check_apart(call, i);
+  return status;
 }
 
 static KilnStatus copy_extents(const Call *call, int32_t param, int64_t *shape) {

@@ -9,6 +9,7 @@ enum {
   RESIDENTS = 1 << KILN_ABI_RESIDENT,
   OUTPUTS = 1 << KILN_ABI_INOUT | 1 << KILN_ABI_RESULT,
   INPUTS = 1 << KILN_ABI_SCALAR | 1 << KILN_ABI_INPUT | 1 << KILN_ABI_INOUT,
+  TENSORS = RESIDENTS | OUTPUTS | 1 << KILN_ABI_INPUT,
 };
 
 typedef struct {
@@ -37,6 +38,7 @@ KilnStatus kiln_call_bind_residents(Call *call);
 // Takes all other arguments, binds the sizes and checks every extent.
 KilnStatus kiln_call_bind_launch(Call *call, const DLTensor *const *args, int32_t count);
 // Checks that the device can use the tensors that have those roles, and that outputs are apart.
-KilnStatus kiln_call_check_memory(const Call *call, const KilnDevice *device, unsigned roles);
+// Their values become their addresses.
+KilnStatus kiln_call_place(Call *call, const KilnDevice *device, unsigned roles);
 
 #endif

@@ -51,6 +51,8 @@ struct KilnDriver {
   KilnStatus (*allocate)(KilnDevice *device, int64_t bytes, uint64_t *address);
   // Waits first for any launch that may use the memory.
   void (*release)(KilnDevice *device, uint64_t address);
+  // Whether those bytes lie in one allocation of its own. NULL if it also takes others' memory.
+  bool (*holds)(const KilnDevice *device, uint64_t address, int64_t bytes);
   // Each follows all earlier launches, and is complete on return. The address may lie anywhere in
   // an allocation, and `bytes` is positive.
   KilnStatus (*upload)(KilnDevice *device, uint64_t address, const void *from, int64_t bytes);

@@ -18,10 +18,9 @@ struct KilnInstance {
   ParamState params[];
 };
 
+// On a GPU.
 static bool is_staged(const KilnInstance *instance, int32_t param) {
-  return instance->program->device->driver->memory != kDLCPU &&
-         instance->call.kernel->params[param].role != KILN_ABI_SCALAR &&
-         is_on_host(instance->call.args[param]);
+  return has_role(&instance->call, param, TENSORS) && is_on_host(instance->call.args[param]);
 }
 
 static KilnStatus stage(KilnInstance *instance, int32_t param) {
@@ -39,15 +38,13 @@ static KilnStatus stage(KilnInstance *instance, int32_t param) {
 // Gives the tensors that have those roles their addresses on the device.
 static KilnStatus place_tensors(KilnInstance *instance, unsigned roles, bool *staged) {
   Call *call = &instance->call;
-  KilnStatus status = kiln_call_check_memory(call, instance->program->device, roles);
+  const KilnDevice *device = instance->program->device;
+  KilnStatus status = kiln_call_place(call, device, roles);
+  if (device->driver->memory == kDLCPU) return status;
   for (int32_t i = 0; i < call->kernel->param_count && !status; i++) {
-    if (!has_role(call, i, roles) || call->kernel->params[i].role == KILN_ABI_SCALAR) continue;
-    if (is_staged(instance, i)) {
-      *staged = true;
-      status = stage(instance, i);
-    } else {
-      call->values[i] = address_of(call->args[i]);
-    }
+    if (!has_role(call, i, roles) || !is_staged(instance, i)) continue;
+    *staged = true;
+    status = stage(instance, i);
   }
   return status;
 }

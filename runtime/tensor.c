@@ -34,13 +34,19 @@ static bool is_contiguous(const DLTensor *tensor) {
 static const char *check_place(const KilnDevice *device, const DLTensor *tensor) {
   if (is_on_host(tensor)) return NULL;
   DLDeviceType memory = device->driver->memory;
-  if (memory == kDLCPU) return "is not in host memory, and the kernel runs on the CPU";
+  if (memory == kDLCPU) return "is not in host memory, and the device in use is the CPU";
   if (memory == kDLCUDA && tensor->device.device_type == kDLCUDAManaged) return NULL;
   if (tensor->device.device_type != memory)
     return "is neither in host memory nor on the kind of device in use";
   if (tensor->device.device_id != device->adapter.number - 1)
     return "is on another adapter than the one in use";
   return NULL;
+}
+
+static bool is_foreign(const KilnDevice *device, const DLTensor *tensor, uint64_t address,
+                       int64_t bytes) {
+  return !is_on_host(tensor) && device->driver->holds &&
+         !device->driver->holds(device, address, bytes);
 }
 
 const char *kiln_check_memory(const KilnDevice *device, const DLTensor *tensor, int64_t bytes) {
@@ -53,6 +59,8 @@ const char *kiln_check_memory(const KilnDevice *device, const DLTensor *tensor, 
   if (address & ((tensor->dtype.bits + 7u) / 8 - 1))
     return "is not aligned to the size of its elements";
   if (!is_contiguous(tensor)) return "is not contiguous in row-major order: pass a copy that is";
+  if (is_foreign(device, tensor, address, bytes))
+    return "is not within device memory that this context allocated";
   return NULL;
 }
 
@@ -85,14 +93,17 @@ KilnStatus kiln_tensor_allocate(KilnContext *context, KilnBackend backend, DLTen
 }
 
 static KilnBackend backend_of(const DLTensor *tensor) {
-  if (is_on_host(tensor)) return KILN_BACKEND_CPU;
-  return tensor->device.device_type == kDLVulkan ? KILN_BACKEND_VULKAN : KILN_BACKEND_CUDA;
+  DLDeviceType type = tensor->device.device_type;
+  if (type == kDLCUDA || type == kDLCUDAManaged) return KILN_BACKEND_CUDA;
+  return type == kDLVulkan ? KILN_BACKEND_VULKAN : KILN_BACKEND_CPU;
 }
 
 void kiln_tensor_free(KilnContext *context, DLTensor *tensor) {
   if (!context || !tensor || !tensor->data) return;
   KilnDevice *device = context->devices[backend_of(tensor)];
-  if (device) device->driver->release(device, (uintptr_t)tensor->data);
+  uint64_t address = (uintptr_t)tensor->data;
+  if (!device || check_place(device, tensor) || is_foreign(device, tensor, address, 1)) return;
+  device->driver->release(device, address);
   tensor->data = NULL;
 }
 

@@ -46,11 +46,13 @@ def load_image(image: bytes, name: str) -> list[Code]:
         link = f"{folder}/{next(SERIAL_NUMBERS)}.so"
         os.symlink(f"/proc/self/fd/{copy.fileno()}", link)
         try:
-            library, kernels = _core.open_library(os.fsencode(link))
+            library, kernels, version = _core.open_library(os.fsencode(link))
         except Error as error:
             raise Error(f"cannot load {name}, which may be for another machine: {error}") from None
+    if version is None:
+        raise Error(f"{name} holds no Kiln kernels")
     if not kernels:
-        raise Error(f"{name} holds no kernels that this version of Kiln can read")
+        raise Error(f"{name} has ABI version {version}, and no kernel that this Kiln can read")
     return [
         Code(library, handle, title, [Param(*param) for param in params], backends)
         for handle, title, params, backends in kernels

@@ -279,10 +279,13 @@ KilnStatus kiln_ring_stop(KilnRing *ring) {
   if (!ring) return KILN_INVALID_ARGUMENT;
   kiln_ring_drain(ring);
   if (!ring->is_stopped && ring->worker) note_failure(ring, ring->engine->halt(ring));
-  for (Member *at = ring->members; at && !ring->is_stopped && !ring->failure; at = at->next)
-    note_failure(ring, kiln_member_save_state(ring, at));
   ring->is_stopped = true;
-  return ring->failure ? repeat_failure(ring) : KILN_OK;
+  if (ring->failure) return repeat_failure(ring);
+  KilnStatus status = KILN_OK;
+  for (Member *at = ring->members; at && !ring->is_saved && !status; at = at->next)
+    status = kiln_member_save_state(ring, at);
+  ring->is_saved = !status;
+  return status;
 }
 
 void kiln_ring_destroy(KilnRing *ring) {

@@ -96,7 +96,7 @@ struct KilnRing {
   KilnReply reply;
   char *profile;
   size_t profile_bytes;
-  bool is_stopped;
+  bool is_stopped, is_saved; // the second once its state is back in the host's tensors
   KilnStatus failure;
   KilnMessage failure_text;
 };

@@ -7,6 +7,7 @@
 // Waking a sleeping thread can take longer than a short kernel runs, so a wait polls for this long
 // first. It is several times a discrete GPU's round trip.
 enum { POLL_NS = 250000 };
+enum { DRAIN_TRIES = 100 };
 
 KilnStatus kiln_vk_check(Device *device, VkResult result, const char *call) {
   if (result == VK_ERROR_DEVICE_LOST) device->lost = true;
@@ -119,7 +120,10 @@ KilnStatus kiln_vk_wait_for(Device *device, uint64_t serial) {
 
 void kiln_vk_drain(Device *device) {
   if (device->completed == device->submitted) return;
-  VkResult result = device->api.DeviceWaitIdle(device->handle);
+  // What follows frees memory that the device may be using, so a wait that fails is tried again.
+  VkResult result = VK_NOT_READY;
+  for (int tries = 0; tries < DRAIN_TRIES && result && result != VK_ERROR_DEVICE_LOST; tries++)
+    result = device->api.DeviceWaitIdle(device->handle);
   if (result == VK_SUCCESS) device->completed = device->submitted;
   if (result == VK_ERROR_DEVICE_LOST) device->lost = true;
 }

@@ -54,6 +54,7 @@ typedef struct {
   VkBuffer handle;
   VkDeviceMemory memory;
   uint64_t address; // of the first byte
+  uint64_t end;     // of an allocation: past the last byte that was asked for
   void *mapped;
 } Buffer;
 
@@ -155,6 +156,7 @@ void kiln_vk_copy_out(Device *device, Commands *commands, uint64_t address, cons
 
 KilnStatus kiln_vk_allocate(KilnDevice *base, int64_t bytes, uint64_t *address);
 void kiln_vk_release(KilnDevice *base, uint64_t address);
+bool kiln_vk_holds(const KilnDevice *base, uint64_t address, int64_t bytes);
 KilnStatus kiln_vk_upload(KilnDevice *base, uint64_t address, const void *from, int64_t bytes);
 KilnStatus kiln_vk_download(KilnDevice *base, uint64_t address, void *to, int64_t bytes);
 

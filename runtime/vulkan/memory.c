@@ -105,6 +105,12 @@ static Buffer *buffer_at(const Device *device, uint64_t address) {
   return &device->buffers[count_up_to(device, address) - 1];
 }
 
+bool kiln_vk_holds(const KilnDevice *base, uint64_t address, int64_t bytes) {
+  const Device *device = (const Device *)base;
+  size_t count = count_up_to(device, address);
+  return count && address + (uint64_t)bytes <= device->buffers[count - 1].end;
+}
+
 KilnStatus kiln_vk_allocate(KilnDevice *base, int64_t bytes, uint64_t *address) {
   Device *device = (Device *)base;
   uint64_t limit = device->physical.v11.maxMemoryAllocationSize - ALIGNMENT;
@@ -120,11 +126,12 @@ KilnStatus kiln_vk_allocate(KilnDevice *base, int64_t bytes, uint64_t *address) 
 
   Buffer buffer;
   TRY(kiln_vk_create_buffer(device, MEMORY_DEVICE, (uint64_t)bytes + ALIGNMENT, &buffer));
+  *address = (buffer.address + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+  buffer.end = *address + (uint64_t)bytes;
   size_t place = count_up_to(device, buffer.address);
   memmove(&device->buffers[place + 1], &device->buffers[place],
           (device->buffer_count++ - place) * sizeof(Buffer));
   device->buffers[place] = buffer;
-  *address = (buffer.address + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
   return KILN_OK;
 }
 

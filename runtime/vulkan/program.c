@@ -138,6 +138,7 @@ const KilnDriver kiln_vulkan_driver = {
     .close = kiln_vk_close,
     .allocate = kiln_vk_allocate,
     .release = kiln_vk_release,
+    .holds = kiln_vk_holds,
     .upload = kiln_vk_upload,
     .download = kiln_vk_download,
     .load = load,

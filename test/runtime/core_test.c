@@ -50,6 +50,11 @@ static void bad_arguments_are_refused_by_name(void **state) {
   REFUSES_X("runs past the end of memory", WITH(x, byte_offset, UINT64_MAX - 3));
   REFUSES_X("is not contiguous", WITH(x, strides, ((int64_t[]){1, 2})));
   REFUSES_X("is not contiguous", WITH(x, strides, ((int64_t[]){4, 1})));
+  REFUSES_X("is not contiguous", WITH(x, strides, ((int64_t[]){-3, 1})));
+  REFUSES_X("is not contiguous", WITH(x, strides, ((int64_t[]){3, -1})));
+  REFUSES_X("is not contiguous", WITH(x, strides, ((int64_t[]){0, 1})));
+  REFUSES("argument 'y' is not contiguous", &x, &w, &scale, WITH(y, strides, ((int64_t[]){0, 0})));
+  REFUSES_NEW("argument 'w' is not aligned", &x, WITH(w, byte_offset, 1), &scale, &y);
   REFUSES_X("is not in host memory", WITH(x, device.device_type, kDLCUDA));
   REFUSES_NEW("argument 'w' is NULL", &x, NULL, &scale, &y);
   REFUSES_NEW("argument 'w' has NULL data", &x, WITH(w, data, NULL), &scale, &y);

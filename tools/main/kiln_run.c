@@ -56,7 +56,11 @@ static const KilnKernel *pick_kernel(Arena *arena, const KilnLibrary *library,
     if (!options->kernel || !strcmp(info.name, options->kernel)) picked = kernel;
     names = arena_printf(arena, "%s%s%s", names, *names ? ", " : "", info.name);
   }
-  if (!*names) {
+  if (library->abi_version != KILN_ABI_VERSION) {
+    fail_in(options->file, "this library has ABI version %d, but this kiln-run reads version %d",
+            library->abi_version, KILN_ABI_VERSION);
+    suggest("use the kiln-run that came with its compiler");
+  } else if (!*names) {
     fail_in(options->file, "this library needs a newer kiln-run");
   } else if (!picked) {
     fail_in(options->file, "there is no kernel '%s' among %s", options->kernel, names);

@@ -78,7 +78,8 @@ KILN_API KilnStatus kiln_ring_call(KilnRing *ring, const KilnKernel *kernel,
 // ---- Stopping ----
 
 // Refuses further messages, waits until all have been answered, and brings each `inout` tensor up
-// to date. The replies can still be received. Stopping again does nothing.
+// to date. The replies can still be received. Stopping again does nothing, unless copying the
+// tensors back failed: then it tries again.
 KILN_API KilnStatus kiln_ring_stop(KilnRing *ring);
 // Stops, then frees. Leaves the context's message as it is. Accepts NULL.
 KILN_API void kiln_ring_destroy(KilnRing *ring);

@@ -1,5 +1,6 @@
 """Tests the Python package with NumPy arrays."""
 
+import ctypes
 import os
 import subprocess
 import sys
@@ -44,6 +45,23 @@ LIBRARY = kiln.compile(SPEC)
 
 def floats(*values: Any) -> Any:
     return np.array(values, np.float32)
+
+
+class Elsewhere:
+    """An array that says that it is on an OpenCL device."""
+
+    def __init__(self, array: Any):
+        self.array = array
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return 4, 0
+
+    def __dlpack__(self, stream: None) -> object:
+        capsule = self.array.__dlpack__()
+        pointer_of = ctypes.PYFUNCTYPE(ctypes.c_size_t, ctypes.py_object, ctypes.c_char_p)
+        tensor = pointer_of(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
+        ctypes.c_int.from_address(tensor + 8).value = 4
+        return capsule
 
 
 class Calls(unittest.TestCase):
@@ -98,6 +116,41 @@ class Calls(unittest.TestCase):
                 call()
         with self.assertRaisesRegex(AttributeError, "did you mean 'scale'"):
             LIBRARY.scael(x, 1)
+
+    def test_layouts(self) -> None:
+        """Each is refused by name, in any role, and nothing is written."""
+        memory = np.zeros(64, np.float32)
+        good, w = floats(1, 2, 3, 4), np.ones((4, 4), np.float32)
+        for problem, bad in [
+            ("not contiguous", memory[:8:2]),
+            ("not contiguous", memory[3::-1]),
+            ("not contiguous", np.lib.stride_tricks.as_strided(memory, (4,), (0,))),
+            ("not aligned", memory.view(np.uint8)[1:17].view(np.float32)),
+            ("stride", np.lib.stride_tricks.as_strided(memory, (4,), (6,))),
+            ("byte order", memory[:4].view(">f4")),
+            ("host memory", Elsewhere(memory[:4])),
+        ]:
+            for name, kernel, args, named in [
+                ("x", LIBRARY.scale, (bad, 2), {}),
+                ("y", LIBRARY.scale, (good, 2), {"y": bad}),
+                ("x", LIBRARY.bump, (bad,), {}),
+            ]:
+                with self.assertRaisesRegex(kiln.ArgumentError, rf"\b{name}[':].*{problem}"):
+                    kernel(*args, **named)
+        self.assertRaisesRegex(kiln.ArgumentError, "'w' is not contig", LIBRARY.dot, good, w.T)
+        with self.assertRaisesRegex(kiln.ArgumentError, "'y' is written.*overlap 'x'"):
+            LIBRARY.scale(memory[:4], 2, y=memory[3:7])
+        self.assertFalse(memory.any())
+
+    def test_any_offset_of_whole_elements(self) -> None:
+        """The last length is large enough for stores that bypass the caches."""
+        for length in (7, 64, 1000, 9_000_000):
+            x, memory = np.arange(length + 3, dtype=np.float32), np.empty(length + 9, np.float32)
+            for start, to in [(0, 1), (1, 4), (3, 2)]:
+                memory.fill(-1)
+                y = LIBRARY.scale(x[start : start + length], 2, y=memory[to : to + length])
+                self.assertTrue(np.array_equal(y, 2 * x[start : start + length]))
+                assert_array_equal(memory[[to - 1, to + length]], [-1, -1])
 
     def test_fault(self) -> None:
         with self.assertRaisesRegex(kiln.FaultError, r"<stdin>:\d+:\d+: .*'x'"):
@@ -176,6 +229,11 @@ class Files(unittest.TestCase):
         Path("cut.so").write_bytes(Path("k.so").read_bytes()[:5000])
         self.assertRaisesRegex(kiln.Error, "cut off", kiln.load, "cut.so")
         self.assertRaisesRegex(kiln.Error, "not a shared library", kiln.load, "k.kiln")
+
+    def test_another_abi_version(self) -> None:
+        self.write("later.c", "const int kiln_library = 2;")
+        subprocess.run(["cc", "-shared", "later.c", "-o", "later.so"], check=True)
+        self.assertRaisesRegex(kiln.Error, "later.so has ABI version 2", kiln.load, "later.so")
 
 
 unittest.main()

@@ -201,6 +201,31 @@ static void failed_calls_become_statuses(void **state) {
   }
 }
 
+// A megakernel's stages are launched so that all their blocks start together.
+static void failures_of_resident_stages_are_survived(void **state) {
+  KilnStageDef resident[STAGE_COUNT];
+  for (int i = 0; i < STAGE_COUNT; i++)
+    resident[i] = stages[i], resident[i].needs = KILN_CUDA_RESIDENT;
+  KilnVariantDef variant = affine.variants[1];
+  KilnKernel kernel = affine;
+  mock_cuda.stages = variant.stages = resident;
+  kernel.variants = &variant, kernel.variant_count = 1;
+  KilnContext *context = ((Fixture *)*state)->context;
+  KilnInstance *instance;
+  float w[] = {10, 20, 30};
+  assert_ok(context, kiln_instance_create(context, &kernel, ARGS(NULL, &FLOATS(w, 3), NULL, NULL),
+                                          &instance));
+  static const char *const calls[] = {"cuOccupancyMaxActiveBlocksPerMultiprocessor",
+                                      "cuLaunchKernel"};
+  for (int i = 0; i < 2; i++) {
+    mock_cuda.failing = calls[i], mock_cuda.error = CUDA_ERROR_OUT_OF_MEMORY;
+    assert_refused(context, launch_affine(instance, 2, 1), KILN_OUT_OF_MEMORY, "launch a stage");
+    assert_ok(context, launch_affine(instance, 2, 3));
+  }
+  assert_int_equal(mock_cuda.graphs_built, 0);
+  kiln_instance_destroy(instance);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       DRIVER_TESTS,
@@ -213,6 +238,7 @@ int main(void) {
       TEST(the_hosts_stream_is_used_and_can_be_captured),
       TEST(device_tensors_are_neither_copied_nor_waited_for),
       TEST(failed_calls_become_statuses),
+      TEST(failures_of_resident_stages_are_survived),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
