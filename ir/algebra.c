@@ -316,7 +316,7 @@ static const double USUAL_SIZE = 0x1p30, USUAL_PRODUCT = 0x1p48;
 // How far from zero a value gets for any data, while sizes and indices are usual.
 typedef struct {
   double most;
-  bool is_size; // it is made of sizes and indices alone, and is no larger than a few of them
+  bool is_size; // it is made of sizes, indices and modest constants alone
 } Magnitude;
 
 static Magnitude magnitude(Ir *ir, Node *value, int *steps);
@@ -324,14 +324,16 @@ static Magnitude magnitude(Ir *ir, Node *value, int *steps);
 static Magnitude magnitude_of_terms(Ir *ir, const Poly *p, int *steps) {
   Magnitude sum = {0, true};
   for (const Term *t = p->terms; t < p->terms + p->count; t++) {
-    double sizes = 1, others = fabs((double)(int64_t)t->coefficient);
+    double sizes = 1, cap = USUAL_PRODUCT, others = fabs((double)(int64_t)t->coefficient);
+    sum.is_size &= others <= USUAL_SIZE;
     for (int i = 0; i < t->degree; i++) {
       Magnitude factor = magnitude(ir, t->atoms[i], steps);
       bool is_repeated = i && t->atoms[i] == t->atoms[i - 1];
       *(factor.is_size && !is_repeated ? &sizes : &others) *= factor.most;
       sum.is_size &= factor.is_size;
+      cap = fmax(cap, factor.most);
     }
-    sum.most += others * fmin(sizes, USUAL_PRODUCT);
+    sum.most += others * fmin(sizes, cap);
   }
   return sum;
 }
@@ -350,7 +352,7 @@ static Magnitude magnitude_by_op(Ir *ir, Node *value, int *steps) {
   case OP_WORKERS: return (Magnitude){USUAL_SIZE, true};
   case OP_INDEX: {
     Magnitude start = magnitude(ir, value->args[0], steps);
-    return (Magnitude){start.most + USUAL_SIZE, start.is_size};
+    return (Magnitude){USUAL_SIZE + (start.is_size ? 0 : start.most), start.is_size};
   }
   case OP_DIV:
   case OP_SHR: return magnitude(ir, value->args[0], steps);
@@ -368,7 +370,6 @@ static Magnitude magnitude(Ir *ir, Node *value, int *steps) {
   value = canonical(ir, value);
   Magnitude m = --*steps < 0 ? (Magnitude){INFINITY} : magnitude_by_op(ir, value, steps);
   m.most = fmin(m.most, fmax(-(double)value->range.lo, (double)value->range.hi));
-  m.is_size &= m.most <= 4 * USUAL_PRODUCT;
   return m;
 }
 

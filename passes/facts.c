@@ -224,7 +224,7 @@ static Node *bound_atom(Ir *ir, Node *atom, Nodes indices, bool upper) {
 }
 
 Node *bound_over(Ir *ir, Node *value, Nodes indices, bool upper) {
-  if (!is_exact(ir, value)) return NULL;
+  if (!is_tame(ir, value)) return NULL; // the scheduler's own tile ends are only that
   Node *varying, *bound;
   split_terms(ir, value, indices, &varying, &bound);
   Nodes atoms = atoms_of(ir, varying);
