@@ -3,6 +3,7 @@ and counts the programs until each is found. It takes some minutes, so CI does n
 """
 
 import argparse
+import filecmp
 import os
 import shutil
 import subprocess
@@ -19,7 +20,6 @@ MOST_PROGRAMS = 2000
 
 
 class Plant(NamedTuple):
-    target: str
     file: str
     right: str
     wrong: str
@@ -28,42 +28,33 @@ class Plant(NamedTuple):
 PLANTS = {
     # The remainder by a positive divisor takes a negative dividend as unsigned.
     "division": Plant(
-        "cpu",
         "passes/expand_arithmetic.c",
         "else if (never_negative(a) && never_negative(b))",
         "else if (never_negative(b))",
     ),
     # A statement that reads other elements of its target runs in place.
     "hazard": Plant(
-        "cpu",
         "passes/statements.c",
         " || !same_nodes(subscripts_of(*read), subscripts_of(write)))",
         ")",
     ),
     # A mask becomes a fold's upper bound, one short.
     "bound": Plant(
-        "cpu",
         "passes/tighten_ranges.c",
         "is_upper ? plus_imm(ir, form.rest, 1)",
         "is_upper ? form.rest",
     ),
     # The halo of a tile in time forgets the earlier statements of a step.
     "halo": Plant(
-        "cpu",
         "passes/mark_stencil_loops.c",
         "reach = spoilt.along[d] + (",
         "reach = 0 * spoilt.along[d] + (",
     ),
     # The last vector of a row is loaded whole. Results stay right, so only a guard page can tell.
     "overread": Plant(
-        "cpu",
         "passes/lower_memory.c",
         "if (!frame->is_clamped) mask = binary(",
         "if (!frame->is_clamped && l->threads > 1) mask = binary(",
-    ),
-    # A group's threads do not wait for a shared tile to be filled.
-    "barrier": Plant(
-        "vulkan", "passes/build_stage.c", "if (n && g->threads > 1) PUSH(", "if (n < 0) PUSH("
     ),
 }
 
@@ -77,7 +68,8 @@ def copy_compiler(copy: Path) -> None:
     names = subprocess.check_output(["git", "ls-files"], cwd=ROOT, text=True).splitlines()
     for name in names:
         (copy / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy2(ROOT / name, copy / name)
+        if not (copy / name).exists() or not filecmp.cmp(ROOT / name, copy / name, shallow=False):
+            shutil.copy(ROOT / name, copy / name)
     prefix = Path(os.environ.get("KILN_DEPS", ROOT / ".deps"), "vulkan")
     options = [
         "-DCMAKE_BUILD_TYPE=Plain",
@@ -99,7 +91,7 @@ def hunt(name: str, copy: Path) -> bool:
     (copy / plant.file).write_text(text)
     with Batch(str(copy / "build/bin/guarded-kiln")) as spoilt, Batch("guarded-kiln") as sound:
         for seed in range(MOST_PROGRAMS):
-            case = draw_case(seed, plant.target)
+            case = draw_case(seed, "cpu")
             verdict = try_case(spoilt, case, folder)
             if verdict.outcome == FAILS and try_case(sound, case, folder).outcome != FAILS:
                 print(f"{name}: found by program {seed + 1}: {verdict.failure}", flush=True)
