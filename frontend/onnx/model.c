@@ -30,7 +30,8 @@ static void release(void *context, void *memory) { (void)context, (void)memory; 
 // Reads to the end without seeking, so that a pipe works too. The caller frees the bytes.
 static uint8_t *read_all(FILE *file, size_t *length) {
   uint8_t *bytes = NULL;
-  *length = 0;
+  struct stat status;
+  *length = !fstat(fileno(file), &status) && status.st_size > MAX_FILE_BYTES ? SIZE_MAX : 0;
   for (size_t room = FIRST_READ; *length <= MAX_FILE_BYTES; room *= 2) {
     uint8_t *larger = realloc(bytes, room);
     if (!larger) break;
@@ -49,7 +50,9 @@ const Onnx__ModelProto *read_model(Importer *im) {
   FILE *file = fopen(im->source.path, "rbe");
   size_t length;
   uint8_t *bytes = file ? read_all(file, &length) : NULL;
-  if (!bytes) diag_error(im->diags, loc, "cannot read it: %s", strerror(errno));
+  if (!bytes)
+    diag_error(im->diags, loc, "cannot read it: %s",
+               errno == EFBIG ? "a model's own file must be under 2 GiB" : strerror(errno));
   if (file) fclose(file);
   if (!bytes) return NULL;
   Parsing parsing = {im->arena, (uintptr_t)__builtin_frame_address(0)};

@@ -231,12 +231,16 @@ const Value *translate_range(Step *s) {
   Ir *ir = s->ir;
   Type type = is_float(s->type) ? widened(s->type) : T_I64;
   Node *start = single_number(s, "start", type), *delta = single_number(s, "delta", type);
-  Node *span = binary(ir, OP_SUB, single_number(s, "limit", type), start);
   if (is_int(delta, 0) || is_real(delta, 0)) refuse(s, "'delta' is zero");
-  Node *count = is_float(type)
-                    ? convert(ir, T_I64, unary(ir, OP_CEIL, binary(ir, OP_DIV, span, delta)))
-                    : times_imm(ir, floor_div(ir, times_imm(ir, span, -1), delta), -1);
-  if (is_int(delta, 1)) count = span;
+  // Other runtimes count in f64, which can give one element more than f32 would.
+  Type wide = is_float(type) ? T_F64 : T_I64;
+  Node *span = binary(ir, OP_SUB, single_number(s, "limit", wide), convert(ir, wide, start)),
+       *count = span;
+  if (is_float(type))
+    count =
+        convert(ir, T_I64, unary(ir, OP_CEIL, binary(ir, OP_DIV, span, convert(ir, wide, delta))));
+  else if (!is_int(delta, 1))
+    count = times_imm(ir, floor_div(ir, times_imm(ir, span, -1), delta), -1);
   Frame frame = new_frame(s, (Dims){1, {greater(ir, count, number(s, 0))}}, NULL);
   const char *name = type_name(type);
   return define(s, NULL, s->type, &frame,

@@ -85,7 +85,8 @@ static Window sliding_window(Step *s, const Value *weights) {
       Node *last = times(ir, plus_imm(ir, span->count, -1), span->stride);
       share_padding(s, span, minus(ir, plus(ir, last, reach), shape.at[n]));
     } else if (integer(s, "ceil_mode") && says(s, "auto_pad", "NOTSET")) {
-      Node *overhang = lesser(ir, minus(ir, plus(ir, span->after, span->stride), reach), number(s, 0));
+      Node *overhang =
+          lesser(ir, minus(ir, plus(ir, span->after, span->stride), reach), number(s, 0));
       span->count = ceil_div(ir, plus(ir, start, overhang), span->stride);
     } else {
       span->count = plus_imm(ir, floor_div(ir, room, span->stride), 1);

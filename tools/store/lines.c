@@ -66,7 +66,7 @@ static bool read_record(Reader *reader, json_t *line, json_t *rest) {
 }
 
 static bool read_line(Reader *reader, const char *text, size_t length) {
-  if (strspn(text, " \t\r") == length) return true;
+  if (strspn(text, " \t") == length) return true;
   json_error_t error;
   json_t *line = json_loadb(text, length, JSON_REJECT_DUPLICATES, &error);
   reader->loc.column = line || error.column < 1 ? 1 : error.column;
@@ -81,8 +81,11 @@ static bool read_line(Reader *reader, const char *text, size_t length) {
 // Gives MAX_LINE_BYTES for a line that is too long.
 static size_t next_line(FILE *in, char *text) {
   size_t length = 0;
-  for (int byte; length < MAX_LINE_BYTES && (byte = getc_unlocked(in)) != EOF && byte != '\n';)
+  int byte = 0;
+  while (length < MAX_LINE_BYTES && (byte = getc_unlocked(in)) != EOF && byte != '\n' &&
+         byte != '\r')
     text[length++] = (char)byte;
+  if (byte == '\r' && (byte = getc_unlocked(in)) != '\n') ungetc(byte, in);
   text[length] = '\0';
   return length;
 }

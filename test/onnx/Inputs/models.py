@@ -131,7 +131,9 @@ onnx.save(halving(9), "halving.onnx")
 others = {"conv.w": np.ones((2, 1, 2)), "gain": np.array(10.0), "out.b": np.array([[1.0], [2.0]])}
 save_file(others, "others.safetensors")
 save_file({"gain": np.ones(2)}, "misshapen.safetensors")
-hot = "g (int64[2] at) => (float[2, 2] y) <int64 n = {2}, float[2] v = {0, 1}> { y = OneHot(at, n, v) }"
+hot = """g (int64[2] at) => (float[2, 2] y) <int64 depth = {2}, float[2] values = {0, 1}> {
+    y = OneHot(at, depth, values)
+}"""
 onnx.save(model(hot, 9), "hot9.onnx")
 for opset in (11, 13):
     softmax = "g (float[1, 2, 2] x) => (float[1, 2, 2] y) { y = Softmax(x) }"
