@@ -79,7 +79,7 @@ def fixed_cells(row: Record, builds: dict[str, Record]) -> list[str]:
 
 def bandwidth_cells(row: Record, builds: dict[str, Record]) -> list[str]:
     share = builds[""]["roofline_share"]
-    return [f"{share:.0%}"] if share and row["memory_bound"] and row["in_mean"] else []
+    return [f"{share:.0%}"] if share and row["memory_bound"] and row["sweep"] != "tiny" else []
 
 
 # A title, the other headings, and what gives a row's cells, or none if the row has no place there.

@@ -24,7 +24,7 @@ from bench.timing import median_seconds, settle
 
 def describe(error: Exception) -> str:
     traceback.print_exception(error)
-    return f"{type(error).__name__}: {error}"[:500]
+    return " ".join(f"{type(error).__name__}: {error}".split())[:300]
 
 
 class Server:

@@ -14,7 +14,11 @@ import halide as hl
 from bench import peers
 from bench.arrays import Array
 
-CACHE_BYTES = 2**19  # what Mullapudi2016 should tile for: one core's own cache
+THREADS = len(os.sched_getaffinity(0))
+AUTOSCHEDULERS = {
+    "Adams2019": {"beam_size": "2"},  # the default search is too slow to repeat in every run
+    "Mullapudi2016": {"last_level_cache_size": str(2**19)},  # tiles for one core's own cache
+}
 
 
 def image_like(array: Array) -> Any:
@@ -32,9 +36,7 @@ def compile_pipeline(result: Any, image: Any, shape: tuple[int, ...], autoschedu
         plugin = f"libautoschedule_{autoscheduler.lower()}.so"
         hl.load_plugin(str(next(Path(hl.__file__).parent.rglob(plugin))))
         result.set_estimates([(0, extent) for extent in reversed(shape)])
-        settings = {"parallelism": os.environ["HL_NUM_THREADS"]}
-        if autoscheduler == "Mullapudi2016":
-            settings["last_level_cache_size"] = str(CACHE_BYTES)
+        settings = {"parallelism": str(THREADS)} | AUTOSCHEDULERS[autoscheduler]
         pipeline.apply_autoscheduler(target, hl.AutoschedulerParams(autoscheduler, settings))
     else:
         for variable, extent in zip(result.args(), reversed(shape), strict=True):

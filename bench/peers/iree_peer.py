@@ -13,11 +13,13 @@ import jax
 from bench.arrays import Array, Values
 from bench.peers import Idiom, Offer, Run, jax_peer
 
+STACK_BYTES = 2**23  # a scatter needs more than the default
 FLAGS = [
     "--iree-hal-target-device=local",
     "--iree-hal-local-target-device-backends=llvm-cpu",
     "--iree-llvmcpu-target-cpu=host",
     "--iree-opt-level=O3",
+    f"--iree-llvmcpu-stack-allocation-limit={STACK_BYTES // 2}",
 ]
 # Packs the operands of products for its microkernels, which pays only for some.
 DATA_TILING = ["--iree-opt-data-tiling", "--iree-llvmcpu-enable-ukernels=all"]
@@ -26,7 +28,9 @@ DATA_TILING = ["--iree-opt-data-tiling", "--iree-llvmcpu-enable-ukernels=all"]
 @cache
 def open_device(threads: int) -> Any:
     """The caching allocator does for IREE what the benchmark's settings of malloc do for others."""
-    iree.runtime.flags.parse_flags(f"--task_topology_group_count={threads}")
+    iree.runtime.flags.parse_flags(
+        f"--task_topology_group_count={threads}", f"--task_worker_stack_size={STACK_BYTES}"
+    )
     return iree.runtime.get_driver("local-task").create_default_device(allocators=["caching"])
 
 

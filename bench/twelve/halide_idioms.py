@@ -9,7 +9,7 @@ import numpy as np
 
 from bench.arrays import Array, Values
 from bench.peers import Idiom, Run
-from bench.peers.halide_peer import compile_pipeline, image_like
+from bench.peers.halide_peer import THREADS, compile_pipeline, image_like
 
 x, y, strip = hl.Var("x"), hl.Var("y"), hl.Var("strip")
 LANES = 2 * hl.get_host_target().natural_vector_size(hl.Float(32))
@@ -23,8 +23,8 @@ def function(value: Any) -> Any:
 
 def slide(result: Any, stages: list[Any], shape: tuple[int, ...], rows: int) -> None:
     """Strips of rows run in parallel. In each, a stage keeps only the few rows still needed."""
-    lanes = min(LANES, shape[1])
-    result.split(y, strip, y, min(rows, shape[0])).parallel(strip).vectorize(x, lanes)
+    lanes, rows = min(LANES, shape[1]), min(rows, math.ceil(shape[0] / THREADS))
+    result.split(y, strip, y, rows).parallel(strip).vectorize(x, lanes)
     for stage in stages:
         stage.store_at(result, strip).compute_at(result, y).vectorize(x, lanes)
 
