@@ -206,13 +206,15 @@ static void lower_stage(Lowering *l, Node *stage) {
   Node *body = close_scope(l);
   l->host = NULL;
 
-  Arguments a = {l,   {.arena = l->arena},       {.arena = l->arena}, {.arena = l->arena},
-                 {0}, stage->kind != STAGE_TASKS};
+  Arena own = {0};
+  Map empty = {.arena = &own};
+  Arguments a = {l, empty, empty, empty, {0}, stage->kind != STAGE_TASKS};
   find_arguments(&a, body);
   if (a.values.count > MAX_ARGUMENTS && l->c->target->group_threads > 1)
     diag_error(l->c->diags, stage->loc, "one launch would need %d arguments, and the limit is %d",
                a.values.count, MAX_ARGUMENTS);
   body = rewrite_with(ir, body, &a.replacements, NULL, NULL);
+  arena_free(&own);
   if (stage->kind == STAGE_COMPACT && a.values.count < MANY_ARGUMENTS)
     body = narrow_indices(ir, body);
   Node *routine = make(
