@@ -115,6 +115,8 @@ Frame *push_frame(Lowering *l, Frame frame);
 Frame *push_value(Lowering *l, Node *variable, Node *value);
 void pop_frame(Lowering *l);
 Frame *frame_of(Lowering *l, const Node *variable);
+// Whether each variable that the node uses has a frame.
+bool is_bound(Lowering *l, const Node *node);
 // What must be at least zero for the frame's value to be in its range. Gives how many there are.
 int range_slacks(Lowering *l, Frame *frame, Node *slacks[2]);
 Node *in_range(Lowering *l, Frame *frame);
@@ -172,8 +174,18 @@ enum { BLOCK_STEPS = 128 };
 void run_loop(Lowering *l, Loop loop);
 // The step from `start` of a loop that the caller runs, up to `hi` at most.
 void run_one_step(Lowering *l, Loop loop, Node *start, Node *hi);
+
+// find_interior.c
+// The scalars that are all at least zero in the interior, for the step that is bound; or none.
+Nodes find_interior(Lowering *l, const Loop *loop);
+
+// lower_statements.c
 void lower_statements(Lowering *l, Node *block);
 Node *lower_loop(Lowering *l, Node *pick);
+
+// lower_scans.c
+// Comes before the `for` whose index the scans in it run along.
+void start_running(Lowering *l, Node *loop);
 Node *lower_running(Lowering *l, Node *running);
 
 // lower_folds.c. The first two remember their value at every point.

@@ -14,6 +14,12 @@ Frame *push_value(Lowering *l, Node *variable, Node *value) {
 
 void pop_frame(Lowering *l) { l->frame = l->frame->outer; }
 
+bool is_bound(Lowering *l, const Node *node) {
+  for (int i = 0; i < node->free_count; i++)
+    if (!frame_of(l, node->free[i])) return false;
+  return true;
+}
+
 Frame *frame_of(Lowering *l, const Node *variable) {
   Frame *frame = l->frame;
   while (frame && frame->variable != variable) frame = frame->outer;

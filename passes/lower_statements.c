@@ -1,0 +1,138 @@
+// The statements of a stage, and the loops whose rounds follow each other.
+#include "passes/judge.h"
+#include "passes/matrix.h"
+
+// A failed read gives zero, on which a `while` may never end. So in a stage each one counts its
+// rounds, and now and then looks whether the launch has failed.
+static Node *count_rounds(Lowering *l) {
+  return l->host && l->can_fail && !l->alive ? new_variable(l, int_const(l->ir, T_U32, 0), 1)
+                                             : NULL;
+}
+
+static Node *unless_failed(Lowering *l, Node *rounds, Node *condition) {
+  enum { ROUNDS_PER_LOOK = 1 << 14 }; // a GPU takes microseconds to look
+  Ir *ir = l->ir;
+  if (l->alive) return binary(ir, OP_AND, condition, get(l, l->alive));
+  if (!rounds) return condition;
+  Node *round = binary_imm(ir, OP_ADD, get(l, rounds), 1), *goes_on = new_variable(l, condition, 1);
+  set(l, rounds, round);
+  open_scope(l);
+  Node *failed = append(l, (Node){.op = OP_FAULTED, .type = T_BOOL});
+  set(l, goes_on, binary(ir, OP_AND, condition, unary(ir, OP_NOT, failed)));
+  close_branch(l, binary_imm(ir, OP_EQ, binary_imm(ir, OP_AND, round, ROUNDS_PER_LOOK - 1), 0));
+  return get(l, goes_on);
+}
+
+// Lanes whose condition fails keep their states, and so go on failing it.
+Node *lower_loop(Lowering *l, Node *pick) {
+  Ir *ir = l->ir;
+  Node *loop = pick->args[0];
+  int count = loop->count / 2, lanes = bundle_of(l, loop).lanes;
+  Node **variables = NEW(l->arena, Node *, count), **next = NEW(l->arena, Node *, count);
+  for (int n = 0; n < count; n++)
+    variables[n] = new_variable(l, lower_value(l, loop->args[1 + n]->args[0]), lanes);
+  Node *blocks[2], *active = NULL, *rounds = count_rounds(l);
+  for (int part = 0; part < 2; part++) {
+    open_scope(l);
+    for (int n = 0; n < count; n++) push_value(l, loop->args[1 + n], get(l, variables[n]));
+    Node *condition = binary(ir, OP_AND, mask_at(l, l->frame), lower_value(l, loop->args[0]));
+    if (part == 0) active = unless_failed(l, rounds, any_lane(ir, condition));
+    push_frame(l, (Frame){.condition = loop->args[0], .truth = true});
+    for (int n = 0; part == 1 && n < count; n++)
+      next[n] = choose(ir, condition, lower_value(l, loop->args[1 + count + n]),
+                       lower_value(l, loop->args[1 + n]));
+    for (int n = 0; part == 1 && n < count; n++) set(l, variables[n], next[n]);
+    for (int n = 0; n <= count; n++) pop_frame(l);
+    blocks[part] = close_scope(l);
+  }
+  append(l, (Node){.op = OP_WHILE, ARGS(blocks[0], active, blocks[1])});
+  for (int n = 0; n < count; n++) {
+    next[n] = get(l, variables[n]);
+    remember(l, make(ir, (Node){.op = OP_PICK, .type = next[n]->type, .imm = n, ARGS(loop)}),
+             next[n]);
+  }
+  return next[pick->imm];
+}
+
+static void lower_body(Lowering *l, void *body) { lower_statements(l, body); }
+
+static Node *lower_block(Lowering *l, Node *statements) {
+  open_scope(l);
+  lower_statements(l, statements);
+  return close_scope(l);
+}
+
+// A `for` of the program itself, whose steps must follow each other.
+static void lower_sequence(Lowering *l, Node *loop) {
+  Node *index = loop->args[0], *lo = lower_value(l, lo_of(index));
+  Node *counter = new_index(l->ir, index->name, lo, lower_value(l, hi_of(index)));
+  if (!l->host) map_put(&l->host_nodes, counter->id, counter);
+  push_value(l, index, counter);
+  l->epoch++;
+  Node *body = lower_block(l, loop->args[1]);
+  pop_frame(l);
+  append(l, (Node){.op = OP_FOR, ARGS(counter, body, loop->args[2])});
+}
+
+// A math function is a long chain of dependent instructions, and a CPU overlaps the chains of
+// several copies only if their instructions alternate. Narrow integers fill a register only
+// together.
+static bool should_interleave(Lowering *l, Node *loop) {
+  if (l->threads > 1 || l->is_cold || loop->uses & USES_LOOP ||
+      layout_of(l->ir, loop->args[0]).lanes == 1)
+    return false;
+  for (const Frame *frame = l->frame; frame; frame = frame->outer)
+    if (frame->copies > MAX_NEAR_SPACING) return false; // squares are transposed vector by vector
+  Nodes nodes = all_nodes(l->arena, loop);
+  FOR_EACH (node, nodes)
+    if (has_trait(*node, MATH) && depends_on(*node, loop->args[0])) return true;
+  return has_narrow_data(l->arena, loop->args[1], loop->args[0]);
+}
+
+static void lower_statement(Lowering *l, Node *node) {
+  Node **args = node->args;
+  if (node->op == OP_FOR && args[0]->count < 3) {
+    lower_sequence(l, node);
+  } else if (node->op == OP_FOR) {
+    bool is_innermost = true;
+    FOR_ARGS (inner, args[1], 0) is_innermost &= (*inner)->op != OP_FOR && (*inner)->op != OP_KEEP;
+    start_running(l, node);
+    bool interleaves = is_innermost && should_interleave(l, node);
+    run_loop(l, (Loop){args[0], args_from(args[1], 0), is_innermost, .interleaves = interleaves,
+                       .step = lower_body, .context = args[1]});
+  } else if (node->op == OP_WHILE) {
+    Node *rounds = count_rounds(l);
+    l->epoch++;
+    open_scope(l);
+    lower_statements(l, args[0]);
+    Node *condition = unless_failed(l, rounds, lower_value(l, args[1]));
+    Node *head = close_scope(l), *body = lower_block(l, args[2]);
+    append(l, (Node){.op = OP_WHILE, ARGS(head, condition, body)});
+  } else if (node->op == OP_IF) {
+    Node *condition = lower_value(l, args[0]), *then = lower_knowing(l, args[0], args[1]),
+         *otherwise = lower_block(l, args[2]);
+    append(l, (Node){.op = OP_IF, ARGS(condition, then, otherwise)});
+  } else if (node->op == OP_KEEP) {
+    Bundle bundle = bundle_of(l, args[0]);
+    for (int p = 0; visit_point(l, &bundle, p); p++) lower_value(l, args[0]);
+  } else if (node->op == OP_EXPECT) {
+    prefetch_read(l, args[0]);
+  } else if (node->op == OP_DESCRIBE) {
+    lower_describe(l, node);
+  } else if (node->op == OP_BARRIER) {
+    append(l, (Node){.op = OP_BARRIER});
+  } else if (node->op == OP_BLOCK) {
+    lower_statements(l, node);
+  } else {
+    lower_host_statement(l, node);
+  }
+}
+
+// Writes that stand together are one statement of the program.
+void lower_statements(Lowering *l, Node *statements) {
+  for (int at = 0, end; at < statements->count; at = end) {
+    for (end = at; end < statements->count && statements->args[end]->op == OP_WRITE;) end++;
+    if (end > at) lower_writes(l, (Nodes){statements->args + at, end - at, end - at});
+    if (end == at) lower_statement(l, statements->args[end++]);
+  }
+}
