@@ -37,7 +37,7 @@ if(TARGET kiln)
                 set(bundle_all ${KILN_BUNDLE_ALL})
                 include([[${PROJECT_SOURCE_DIR}/cmake/InstallLibraries.cmake]])")
   foreach(folder IN LISTS kiln_bundled_folders)
-    install(DIRECTORY ${folder} DESTINATION share/kiln OPTIONAL)
+    install(DIRECTORY ${folder} DESTINATION share/kiln)
   endforeach()
   install(FILES README.md DESTINATION share/doc/kiln)
   install(DIRECTORY docs examples DESTINATION share/doc/kiln USE_SOURCE_PERMISSIONS

@@ -38,6 +38,7 @@ static void show_line(FILE *out, Loc loc) {
 }
 
 static void report(FILE *out, Loc loc, const char *kind, const char *format, va_list values) {
+  if (!out) return;
   if (loc.source && loc.line) fprintf(out, "%s:%d:%d: ", loc.source->path, loc.line, loc.column);
   if (loc.source && !loc.line) fprintf(out, "%s: ", loc.source->path);
   fprintf(out, "%s: ", kind);
@@ -59,7 +60,6 @@ void diag_error(Diags *diags, Loc loc, const char *format, ...) {
 
 void diag_warning(Diags *diags, Loc loc, const char *format, ...) {
   REPORT(diags->out, loc, "warning");
-  diags->warnings++;
 }
 
 void diag_note(Diags *diags, Loc loc, const char *format, ...) { REPORT(diags->out, loc, "note"); }

@@ -17,8 +17,8 @@ typedef struct {
 } Loc;
 
 typedef struct {
-  FILE *out;
-  int errors, warnings;
+  FILE *out; // NULL to print nothing
+  int errors;
 } Diags;
 
 #define DIAG_FORMAT __attribute__((format(printf, 3, 4)))

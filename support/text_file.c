@@ -32,3 +32,19 @@ FileBytes read_text_file(Arena *arena, FILE *file, size_t most) {
   if (!bytes.data || strncmp(bytes.data, BYTE_ORDER_MARK, mark) != 0) return bytes;
   return (FileBytes){bytes.data + mark, bytes.length - mark};
 }
+
+FileBytes read_text_at(Arena *arena, const char *path, int most_mib, Diags *diags) {
+  Loc loc = {&(Source){path}};
+  FILE *file = fopen(path, "rbe");
+  if (!file) {
+    diag_error(diags, loc, "cannot open it: %s", strerror(errno));
+    return (FileBytes){0};
+  }
+  FileBytes text = read_text_file(arena, file, (size_t)most_mib << 20);
+  if (!text.data && errno == EFBIG)
+    diag_error(diags, loc, "it passes the limit of %d MiB", most_mib);
+  else if (!text.data)
+    diag_error(diags, loc, "cannot read it: %s", strerror(errno));
+  fclose(file);
+  return text;
+}

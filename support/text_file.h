@@ -3,7 +3,7 @@
 #define KILN_SUPPORT_TEXT_FILE_H
 
 #include "support/arena.h"
-#include <stdio.h>
+#include "support/diag.h"
 
 typedef struct {
   char *data; // with a NUL after it
@@ -14,5 +14,7 @@ typedef struct {
 FileBytes read_whole_file(Arena *arena, FILE *file, size_t most);
 // The same, less a UTF-8 byte order mark at the start.
 FileBytes read_text_file(Arena *arena, FILE *file, size_t most);
+// The same for a path, and it reports a failure under that name.
+FileBytes read_text_at(Arena *arena, const char *path, int most_mib, Diags *diags);
 
 #endif

@@ -7,49 +7,35 @@
 #include "ir/verify.h"
 #include "passes/knobs.h"
 #include "runtime/vulkan/shader_abi.h"
+#include "support/text_file.h"
 #include "tools/bundled.h"
 #include "tools/common/errors.h"
 #include "tools/model.h"
 #include "tools/tune/plan.h"
 #include "tools/vouch.h"
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
 _Static_assert((int)ROUTE_INTERPRETER == KILN_ABI_INTERPRETER && (int)ROUTE_FUSED == KILN_ABI_FUSED,
                "routes are stored as they are");
 
-enum { MAX_IR_BYTES = 64 << 20 };
+enum { MAX_IR_MIB = 64 };
 
 // ---- Loading ----
 
-static const Source *read_source(Arena *arena, const char *path) {
-  FILE *file = fopen(path, "rbe");
-  if (!file) {
-    fail_in(path, "cannot open it: %s", strerror(errno));
-    return NULL;
-  }
-  char *buffer = malloc(MAX_IR_BYTES); // only the pages that are read into cost anything
-  size_t length = buffer ? fread(buffer, 1, MAX_IR_BYTES, file) : 0;
-  Source *source = NULL;
-  if (!buffer || ferror(file)) {
-    fail_in(path, "cannot read it: %s", strerror(errno));
-  } else if (length == MAX_IR_BYTES || memchr(buffer, 0, length)) {
-    fail_in(path, "IR must be text of less than %d MiB", MAX_IR_BYTES >> 20);
-  } else {
-    size_t mark = length >= 3 && !memcmp(buffer, "\xef\xbb\xbf", 3) ? 3 : 0;
-    source = NEW(arena, Source, 1);
-    *source = (Source){path, arena_strndup(arena, buffer + mark, length - mark)};
-  }
-  free(buffer);
-  fclose(file);
-  return source;
+static const Source *read_source(Driver *driver, const char *path) {
+  FileBytes text = read_text_at(driver->arena, path, MAX_IR_MIB, &driver->diags);
+  if (!text.data) return NULL;
+  if (strlen(text.data) == text.length)
+    return arena_copy(driver->arena, &(Source){path, text.data}, sizeof(Source));
+  fail_in(path, "IR must be text, and this holds a NUL byte");
+  return NULL;
 }
 
 static bool load_ir(Driver *driver, Wanted wanted) {
   const Options *options = driver->options;
   if (options->defines.count) return fail_in(options->file, "-D does not apply to IR text");
-  const Source *source = read_source(driver->arena, options->file);
+  const Source *source = read_source(driver, options->file);
   Kernels all = {0}, *kept = &driver->spec.kernels;
   if (!source || !parse_kernels(&driver->ir, source, &driver->diags, &all)) return false;
   FOR_EACH (kernel, all) {

@@ -77,7 +77,7 @@ static bool read_field(Arena *arena, const json_t *value, const Field *field, vo
 
 // The file holds the evidence, or a report that has it. Whether it is complete is for the lowerer.
 static bool read_evidence(Arena *arena, const char *path, Promotion *evidence) {
-  json_t *file = read_json_file(path);
+  json_t *file = read_json_file(path, TO_STDERR);
   const json_t *inner = json_object_get(file, "promotion"), *object = inner ? inner : file;
   bool ok = file != NULL;
   for (const Field *field = FIELDS; ok && field < FIELDS + COUNT_OF(FIELDS); field++)

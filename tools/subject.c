@@ -1,6 +1,7 @@
 #include "tools/subject.h"
 
 #include "ir/scalar.h"
+#include "tools/common/errors.h"
 #include "tools/signature.h"
 #include <string.h>
 
@@ -19,7 +20,7 @@ static bool run_interpreter(const Reference *reference, const Values *values,
   arguments.exempt = exempt;
   Failure failure;
   if (interpret(interpreter->kernel, &arguments, &failure)) return true;
-  diag_error(&(Diags){.out = stderr}, failure.loc, "%s", failure.message);
+  diag_error(TO_STDERR, failure.loc, "%s", failure.message);
   return false;
 }
 
@@ -90,12 +91,9 @@ bool gather_values(const Driver *driver, Interpreter *interpreter, Settings defi
 
 const char *gpu_of(Arena *arena, const char *driver_info) {
   const char *architecture = strstr(driver_info, "sm_");
-  Diags quiet = {.out = architecture ? fopen("/dev/null", "we") : NULL};
-  if (!quiet.out) return NULL;
-  const char *names[] = {arena_printf(arena, "%sa", architecture), architecture}, *found = NULL;
-  Target target;
-  for (int n = 0; n < COUNT_OF(names) && !found; n++)
-    if (llvm_gpu_target(arena, names[n], &quiet, &target)) found = names[n];
-  fclose(quiet.out);
-  return found;
+  if (!architecture) return NULL;
+  const char *names[] = {arena_printf(arena, "%sa", architecture), architecture};
+  for (int n = 0; n < COUNT_OF(names); n++)
+    if (llvm_gpu_target(arena, names[n], &(Diags){0}, &(Target){0})) return names[n];
+  return NULL;
 }

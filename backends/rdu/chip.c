@@ -1,13 +1,12 @@
 // Reads and checks chip files, and lays their units out on the grid.
 #include "backends/rdu/chip.h"
 
-#include "support/text_file.h"
+#include "support/json_file.h"
 #include <ctype.h>
-#include <errno.h>
 #include <string.h>
 #include <unistd.h>
 
-enum { CHIP_VERSION = 1, MAX_JSON_MIB = 16 };
+enum { CHIP_VERSION = 1 };
 
 static const struct {
   const char *name;
@@ -39,32 +38,6 @@ typedef struct {
 
 static int figure_of(const Chip *chip, int figure) {
   return *(const int *)((const char *)chip + FIGURES[figure].offset);
-}
-
-static Loc in_file(Arena *arena, const char *path) {
-  return (Loc){arena_copy(arena, &(Source){path}, sizeof(Source))};
-}
-
-json_t *load_json(Arena *arena, const char *path, Diags *diags) {
-  Loc loc = in_file(arena, path);
-  FILE *file = fopen(path, "rbe");
-  if (!file) {
-    diag_error(diags, loc, "cannot open it: %s", strerror(errno));
-    return NULL;
-  }
-  FileBytes text = read_text_file(arena, file, MAX_JSON_MIB << 20);
-  if (!text.data && errno == EFBIG)
-    diag_error(diags, loc, "it passes the limit of %d MiB", MAX_JSON_MIB);
-  else if (!text.data)
-    diag_error(diags, loc, "cannot read it: %s", strerror(errno));
-  fclose(file);
-  if (!text.data) return NULL;
-  json_error_t error;
-  json_t *json = json_loadb(text.data, text.length, JSON_REJECT_DUPLICATES, &error);
-  if (!json)
-    diag_error(diags, (Loc){loc.source, error.line, (int)larger(error.column, 1)},
-               "this is not JSON: %s", error.text);
-  return json;
 }
 
 static json_t *built_in(const char *name) {
@@ -205,14 +178,14 @@ static void lay_out(Arena *arena, Chip *c) {
 }
 
 bool load_chip(Arena *arena, const char *name, Diags *diags, Chip *chip) {
-  Reader r = {arena, diags, in_file(arena, name), chip};
+  Reader r = {arena, diags, {&(Source){name}}, chip};
   json_t *file = built_in(name);
   if (!file && !strpbrk(name, "./") && access(name, F_OK)) {
     diag_error(diags, (Loc){0}, "there is no chip '%s'", name);
     note_built_in(&r);
     return false;
   }
-  if (!file) file = load_json(arena, name, diags);
+  if (!file) file = read_json_file(name, diags);
   bool ok = file && read_chip(&r, file) && check_together(&r);
   json_decref(file);
   if (ok) lay_out(arena, chip);

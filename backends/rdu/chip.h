@@ -41,8 +41,6 @@ typedef struct {
 
 // Takes a built-in chip's name, or a path. Returns false after reporting an error.
 bool load_chip(Arena *arena, const char *name, Diags *diags, Chip *chip);
-// Reads a JSON file as editors save it. Gives NULL after reporting an error.
-json_t *load_json(Arena *arena, const char *path, Diags *diags);
 
 // Every figure with its grade; and the names of the assumed ones that have one of those uses.
 json_t *figures_json(const Chip *chip);

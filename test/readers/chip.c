@@ -12,7 +12,7 @@ static void check_layout(const Chip *chip) {
 
 static void use_report(Arena *arena, const char *path, const json_t *saved) {
   check_legality(path, saved);
-  json_t *current = load_report(arena, "report.json");
+  json_t *current = load_report("report.json");
   MUST(current);
   compare_with_baseline(arena, current, saved);
   write_text(arena, stderr, current);
@@ -27,7 +27,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   bool is_chip = load_chip(&arena, path, &diags, &chip);
   MUST(is_chip == !diags.errors);
   if (is_chip) check_layout(&chip);
-  json_t *saved = memmem(data, size, "sections", 8) ? load_report(&arena, path) : NULL;
+  json_t *saved = memmem(data, size, "sections", 8) ? load_report(path) : NULL;
   if (saved) use_report(&arena, path, saved);
   json_decref(saved);
   arena_free(&arena);

@@ -5,7 +5,6 @@
 #include "tools/common/errors.h"
 #include "tools/common/messages.h"
 #include "tools/common/npy.h"
-#include "tools/common/profile.h"
 #include "tools/common/timing.h"
 #include <errno.h>
 #include <inttypes.h>
@@ -125,7 +124,7 @@ static bool load_inputs(Arena *arena, const Attempt *attempt, const char *name, 
 
 static bool load_expected(Arena *arena, const char *path, const Values *values,
                           Expected *expected) {
-  json_t *file = read_json_file(path);
+  json_t *file = read_json_file(path, TO_STDERR);
   if (!file) return false;
   bool fits = expected_from_json(arena, values, json_object_get(file, "params"), expected);
   expected->is_sampled = json_is_true(json_object_get(file, "sampled"));
@@ -180,7 +179,7 @@ static bool try_cases(Arena *arena, Attempt *attempt, json_t *manifest, const ch
 
 bool try_pack(Arena *arena, ValueRequest request, const Options *options) {
   const char *path = arena_printf(arena, "%s/" PACK_MANIFEST, options->file);
-  json_t *manifest = read_json_file(path);
+  json_t *manifest = read_json_file(path, TO_STDERR);
   if (!manifest) return false;
   Attempt attempt = {request, options, NULL, new_outcome(), true};
   json_object_set_new(attempt.outcome, "pack", manifest);

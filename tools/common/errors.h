@@ -4,9 +4,13 @@
 #define KILN_TOOLS_COMMON_ERRORS_H
 
 #include "support/arena.h"
+#include "support/diag.h"
 #include <stdbool.h>
 
 enum { EXIT_USAGE = 2 };
+
+// For a function that takes Diags, where the command keeps none.
+#define TO_STDERR (&(Diags){.out = stderr})
 
 bool fail_with(const char *format, ...) __attribute__((format(printf, 1, 2)));
 bool fail_in(const char *path, const char *format, ...) __attribute__((format(printf, 2, 3)));

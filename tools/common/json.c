@@ -44,12 +44,3 @@ json_t *strings_json(const char *const *strings, int count) {
   for (int n = 0; n < count; n++) json_array_append_new(list, json_string(strings[n]));
   return list;
 }
-
-const char *member_text(const json_t *object, const char *name) {
-  const char *text = json_string_value(json_object_get(object, name));
-  return text ? text : "";
-}
-
-double member_number(const json_t *object, const char *name) {
-  return json_number_value(json_object_get(object, name));
-}

@@ -2,8 +2,8 @@
 #ifndef KILN_TOOLS_COMMON_JSON_H
 #define KILN_TOOLS_COMMON_JSON_H
 
+#include "support/json_file.h"
 #include "tools/common/array.h"
-#include <jansson.h>
 
 // An object that holds only `schema_version`.
 json_t *new_report(void);
@@ -18,9 +18,5 @@ json_t *element_json(DLDataType type, Number value);
 json_t *real_json(double value);
 json_t *shape_json(Shape shape);
 json_t *strings_json(const char *const *strings, int count);
-
-// An object's member; "" or 0 if it has none of that type. The object may be NULL.
-const char *member_text(const json_t *object, const char *name);
-double member_number(const json_t *object, const char *name);
 
 #endif

@@ -17,7 +17,7 @@ static bool show_at_site(const Launcher *launcher, const KilnSiteDef *site, cons
       arena_printf(launcher->arena, "%s:%d:%d: ", site->file, site->line, site->column);
   if (strncmp(message, place, strlen(place)) != 0) return false;
   Loc loc = {site->line ? find_source(launcher, site->file) : NULL, site->line, site->column};
-  diag_error(&(Diags){.out = stderr}, loc, "%s", message + strlen(place));
+  diag_error(TO_STDERR, loc, "%s", message + strlen(place));
   return true;
 }
 

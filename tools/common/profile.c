@@ -1,40 +1,8 @@
 #include "tools/common/profile.h"
 
-#include "support/diag.h"
 #include "tools/common/errors.h"
-#include <errno.h>
-#include <stdlib.h>
-#include <string.h>
 
-enum { PROFILE_SCHEMA_VERSION = 1, MAX_JSON_BYTES = 16 << 20 };
-
-static json_t *parse_json(const char *path, const char *text, size_t length) {
-  size_t mark = length >= 3 && !memcmp(text, "\xef\xbb\xbf", 3) ? 3 : 0;
-  json_error_t error;
-  json_t *value = json_loadb(text + mark, length - mark, JSON_REJECT_DUPLICATES, &error);
-  if (!value)
-    diag_error(&(Diags){.out = stderr},
-               (Loc){&(Source){path, NULL}, error.line > 0 ? error.line : 1,
-                     error.column > 0 ? error.column : 1},
-               "this is not JSON: %s", error.text);
-  return value;
-}
-
-json_t *read_json_file(const char *path) {
-  FILE *file = fopen(path, "rbe");
-  char *text = file ? malloc(MAX_JSON_BYTES) : NULL;
-  size_t length = text ? fread(text, 1, MAX_JSON_BYTES, file) : 0;
-  json_t *value = NULL;
-  if (!text || ferror(file))
-    fail_in(path, "cannot read it: %s", strerror(errno));
-  else if (length == MAX_JSON_BYTES)
-    fail_in(path, "it must be less than %d MiB", MAX_JSON_BYTES >> 20);
-  else
-    value = parse_json(path, text, length);
-  free(text);
-  if (file) fclose(file);
-  return value;
-}
+enum { PROFILE_SCHEMA_VERSION = 1 };
 
 bool find_in_profile(json_t *profile, const char *kernel, int64_t *queue_len, int64_t *hot_opcode,
                      int64_t *hot_window) {
@@ -68,7 +36,7 @@ static bool check_profile(const char *path, json_t *profile) {
 }
 
 json_t *read_profile_file(const char *path) {
-  json_t *profile = read_json_file(path);
+  json_t *profile = read_json_file(path, TO_STDERR);
   if (!profile || check_profile(path, profile)) return profile;
   json_decref(profile);
   return NULL;

@@ -7,8 +7,7 @@
 
 #include "tools/common/json.h"
 
-// Each gives NULL after reporting an error. The second also checks that the file is a profile.
-json_t *read_json_file(const char *path);
+// Gives NULL after reporting an error, such as that the file is not a profile.
 json_t *read_profile_file(const char *path);
 // Whether the profile has that kernel.
 bool find_in_profile(json_t *profile, const char *kernel, int64_t *queue_len, int64_t *hot_opcode,

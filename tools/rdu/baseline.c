@@ -61,7 +61,7 @@ static void compare_members(Comparison *c, const char *what, json_t *old, json_t
 
 static const json_t *stage_named(const json_t *section, const char *name) {
   FOR_ROWS (stage, section, "stages")
-    if (!strcmp(text_at(stage, "name"), name)) return stage;
+    if (!strcmp(member_text(stage, "name"), name)) return stage;
   return NULL;
 }
 
@@ -81,16 +81,16 @@ static void compare_stages(Comparison *c, size_t number, const json_t *old, cons
                                  {"network"},
                                  {NULL}};
   FOR_ROWS (stage, old, "stages")
-    if (!stage_named(new, text_at(stage, "name")))
-      NOTE(c, "section %zu, stage %s: removed", number, text_at(stage, "name"));
+    if (!stage_named(new, member_text(stage, "name")))
+      NOTE(c, "section %zu, stage %s: removed", number, member_text(stage, "name"));
   FOR_ROWS (stage, new, "stages") {
-    const char *name = text_at(stage, "name");
+    const char *name = member_text(stage, "name");
     const char *place = arena_printf(c->arena, "section %zu, stage %s (line %.0f)", number, name,
-                                     number_at(stage, "line"));
+                                     member_number(stage, "line"));
     const json_t *before = stage_named(old, name);
     if (!before) {
-      NOTE(c, "%s: added, with II %.7g, bound by %s", place, number_at(stage, "ii"),
-           text_at(stage, "bound_by"));
+      NOTE(c, "%s: added, with II %.7g, bound by %s", place, member_number(stage, "ii"),
+           member_text(stage, "bound_by"));
       continue;
     }
     const char *effects = differences(c->arena, before, stage, EFFECTS);
@@ -101,8 +101,8 @@ static void compare_stages(Comparison *c, size_t number, const json_t *old, cons
 }
 
 static const char *edge_name(Arena *arena, const json_t *section, const json_t *edge) {
-  return arena_printf(arena, "%s -> %s", text_at(stage_at(section, edge, "from"), "name"),
-                      text_at(stage_at(section, edge, "to"), "name"));
+  return arena_printf(arena, "%s -> %s", member_text(stage_at(section, edge, "from"), "name"),
+                      member_text(stage_at(section, edge, "to"), "name"));
 }
 
 // Two stages may have several edges between them, which pair off in order.
@@ -131,8 +131,8 @@ static void compare_edges(Comparison *c, size_t number, const json_t *old, const
 
 static const char *bottleneck_of(Arena *arena, const json_t *section) {
   const json_t *bottleneck = json_object_get(section, "bottleneck");
-  return arena_printf(arena, "%s at %s", text_at(bottleneck, "term"),
-                      text_at(stage_at(section, bottleneck, "stage"), "name"));
+  return arena_printf(arena, "%s at %s", member_text(bottleneck, "term"),
+                      member_text(stage_at(section, bottleneck, "stage"), "name"));
 }
 
 static void compare_sections(Comparison *c, size_t number, const json_t *old, const json_t *new) {
@@ -141,8 +141,8 @@ static void compare_sections(Comparison *c, size_t number, const json_t *old, co
   if (!old || !new) {
     const json_t *only = old ? old : new;
     NOTE(c, "section %zu: %s, with %.0f cycles%s%s", number, old ? "removed" : "added",
-         number_at(only, "cycles"), *text_at(only, "cut_reason") ? "; cut because " : "",
-         text_at(only, "cut_reason"));
+         member_number(only, "cycles"), *member_text(only, "cut_reason") ? "; cut because " : "",
+         member_text(only, "cut_reason"));
     return;
   }
   const char *changed = differences(c->arena, old, new, FIELDS);
@@ -173,7 +173,7 @@ void compare_with_baseline(Arena *arena, json_t *report, const json_t *old) {
   for (size_t n = 0; n < json_array_size(before) || n < json_array_size(after); n++)
     compare_sections(&c, n + 1, json_array_get(before, n), json_array_get(after, n));
 
-  double was = number_at(old, "total_cycles"), is = number_at(report, "total_cycles");
+  double was = member_number(old, "total_cycles"), is = member_number(report, "total_cycles");
   double percent = 100 * (is - was) / (was > 1 ? was : 1);
   const char *summary =
       is == was && !json_array_size(c.changes)

@@ -136,23 +136,23 @@ static bool meets_limits(const RduOptions *rdu, const json_t *report) {
   bool ok = read_limit("--max-ii", rdu->max_ii, "", &max_ii);
   ok &= read_limit("--max-regression", rdu->max_regression, "%", &max_regression);
   FOR_ROWS (section, report, "sections") {
-    double ii = number_at(section, "pipeline_ii");
+    double ii = member_number(section, "pipeline_ii");
     const json_t *bottleneck = json_object_get(section, "bottleneck");
     const json_t *simulation = json_object_get(section, "simulation");
     if (ii > max_ii)
       ok = fail_with(
           "section %zu has a modeled II of %.10g, over --max-ii %s; it is bound by %s at %s",
-          section_number + 1, ii, rdu->max_ii, text_at(bottleneck, "term"),
-          text_at(stage_at(section, bottleneck, "stage"), "name"));
-    if (simulation && fabs(number_at(simulation, "ii") - ii) > SIMULATION_TOLERANCE * ii)
+          section_number + 1, ii, rdu->max_ii, member_text(bottleneck, "term"),
+          member_text(stage_at(section, bottleneck, "stage"), "name"));
+    if (simulation && fabs(member_number(simulation, "ii") - ii) > SIMULATION_TOLERANCE * ii)
       ok = fail_with(
           "section %zu simulates at II %.10g, which is not within 1%% of the model's %.10g",
-          section_number + 1, number_at(simulation, "ii"), ii);
+          section_number + 1, member_number(simulation, "ii"), ii);
   }
   const json_t *baseline = json_object_get(report, "baseline");
-  if (number_at(baseline, "regression_percent") > max_regression)
+  if (member_number(baseline, "regression_percent") > max_regression)
     ok = fail_with("the modeled time regressed by more than --max-regression %g%%: %s",
-                   max_regression, text_at(baseline, "summary"));
+                   max_regression, member_text(baseline, "summary"));
   return ok;
 }
 
@@ -193,7 +193,7 @@ static bool report_on_entry(Driver *driver) {
       !load_chip(arena, rdu->chip ? rdu->chip : "plasticine", &driver->diags, &chip))
     return false;
   design.chip = &chip;
-  json_t *old = rdu->baseline ? load_report(arena, rdu->baseline) : NULL;
+  json_t *old = rdu->baseline ? load_report(rdu->baseline) : NULL;
   if ((rdu->baseline && !old) || !map_entry(driver, &design, &mapping)) {
     json_decref(old);
     return false;
@@ -212,7 +212,7 @@ static bool report_on_entry(Driver *driver) {
 
 bool rdu_command(Arena *arena, const Options *options) {
   if (!is_saved_report(options)) return with_kernels(arena, options, WANT_ENTRY, report_on_entry);
-  json_t *report = load_report(arena, options->file);
+  json_t *report = load_report(options->file);
   bool is_legal = report && check_legality(options->file, report);
   if (is_legal) puts("the mapping is legal");
   json_decref(report);

@@ -89,36 +89,36 @@ static const struct {
 
 static double count_units(const json_t *stage, const char *kind) {
   double count = 0;
-  FOR_ROWS (unit, stage, "units") count += !strcmp(text_at(unit, "kind"), kind);
+  FOR_ROWS (unit, stage, "units") count += !strcmp(member_text(unit, "kind"), kind);
   return count;
 }
 
 static bool is_transfer(const json_t *stage) {
-  return !strcmp(text_at(stage, "op"), "load") || !strcmp(text_at(stage, "op"), "store");
+  return !strcmp(member_text(stage, "op"), "load") || !strcmp(member_text(stage, "op"), "store");
 }
 
 static void check_unit(Checker *c, const json_t *unit, const char *stage, size_t row) {
   Site site = site_of(unit);
   char letter = 0;
   for (int n = 0; n < COUNT_OF(KINDS); n++)
-    if (!strcmp(text_at(unit, "kind"), KINDS[n].kind)) letter = KINDS[n].letter;
+    if (!strcmp(member_text(unit, "kind"), KINDS[n].kind)) letter = KINDS[n].letter;
   require(c, letter_at(c, site) == letter && is_on_mesh(c, site) == (letter != 'A'),
           "'%s' has a unit of kind '%s' at (%d, %d), where the chip has none", stage,
-          text_at(unit, "kind"), site.x, site.y);
+          member_text(unit, "kind"), site.x, site.y);
   require(c, owner_of(c, site) < 0, "two units share the site (%d, %d)", site.x, site.y);
   map_put_int(&c->owners, key_of(site), (int64_t)row + 1);
 }
 
 static void check_units(Checker *c) {
   FOR_ROWS (stage, c->section, "stages") {
-    const char *name = text_at(stage, "name");
+    const char *name = member_text(stage, "name");
     FOR_ROWS (unit, stage, "units") check_unit(c, unit, name, stage_number);
-    double chain = number_at(stage, "systolic")
+    double chain = member_number(stage, "systolic")
                        ? 1
-                       : ceil(number_at(stage, "ops") / figure_at(c->section, "stages"));
+                       : ceil(member_number(stage, "ops") / figure_at(c->section, "stages"));
     require(c,
             count_units(stage, is_transfer(stage) ? "ag" : "pcu") >=
-                fmax(1, number_at(stage, "copies")) * fmax(1, chain),
+                fmax(1, member_number(stage, "copies")) * fmax(1, chain),
             "'%s' has too few %s for its copies and ops", name,
             is_transfer(stage) ? "AGs" : "PCUs");
   }
@@ -144,7 +144,7 @@ static void add_load(Checker *c, Site from, Site to, double bytes) {
   if (!load) map_put(&c->loads, key, load = NEW(&c->arena, Load, 1));
   double links = figure_at(c->section, "links");
   double capacity = links * figure_at(c->section, "lanes") * figure_at(c->section, "word_bytes") *
-                    number_at(c->section, "pipeline_ii");
+                    member_number(c->section, "pipeline_ii");
   load->bytes += bytes;
   require(c, ++load->nets <= links * figure_at(c->section, "link_channels"),
           "the link from (%d, %d) to (%d, %d) has more nets than channels", from.x, from.y, to.x,
@@ -164,10 +164,10 @@ static void check_end(Checker *c, const json_t *end, Site sender, Site receiver,
   }
   size_t number = (size_t)json_integer_value(json_object_get(end, "edge"));
   const json_t *edge = edge_numbered(c, number);
-  bool leg = number_at(end, "leg") != 0, ends_in_pmu = !leg && number_at(edge, "pmus") > 0;
+  bool leg = member_number(end, "leg") != 0, ends_in_pmu = !leg && member_number(edge, "pmus") > 0;
   if (!require(c,
-               edge && owner_of(c, sender) == number_at(edge, leg ? "to" : "from") &&
-                   owner_of(c, receiver) == number_at(edge, "to") &&
+               edge && owner_of(c, sender) == member_number(edge, leg ? "to" : "from") &&
+                   owner_of(c, receiver) == member_number(edge, "to") &&
                    (letter_at(c, sender) == 'M') == leg &&
                    (letter_at(c, receiver) == 'M') == ends_in_pmu,
                "the route from (%d, %d) to (%d, %d) does not join the units of edge %zu", sender.x,
@@ -209,11 +209,11 @@ static void check_route(Checker *c, const json_t *route, size_t number) {
 // Each copy at the wider end has a FIFO. The reader also holds up to two vectors in its registers.
 static bool fits_fifos(const Checker *c, const json_t *edge) {
   double depth = figure_at(c->section, "fifo_depth");
-  double fifos = fmax(number_at(stage_at(c->section, edge, "from"), "copies"),
-                      number_at(stage_at(c->section, edge, "to"), "copies"));
+  double fifos = fmax(member_number(stage_at(c->section, edge, "from"), "copies"),
+                      member_number(stage_at(c->section, edge, "to"), "copies"));
   double vector = figure_at(c->section, "lanes") * figure_at(c->section, "word_bytes");
-  return number_at(edge, "depth") <= depth &&
-         number_at(edge, "bytes") <= (fifos * depth + 2) * vector;
+  return member_number(edge, "depth") <= depth &&
+         member_number(edge, "bytes") <= (fifos * depth + 2) * vector;
 }
 
 static void check_buffers(Checker *c) {
@@ -222,23 +222,24 @@ static void check_buffers(Checker *c) {
   for (size_t n = 0; n < c->edges + c->carried; n++) {
     const json_t *edge = edge_numbered(c, n);
     const Legs *legs = &c->legs[n];
-    double own = number_at(edge, "pmus");
+    double own = member_number(edge, "pmus");
     double copies =
-        !strcmp(text_at(edge, "banking"), "duplication") ? figure_at(c->section, "banks") : 1;
+        !strcmp(member_text(edge, "banking"), "duplication") ? figure_at(c->section, "banks") : 1;
     if (require(c, legs->has_leg[0] && legs->has_leg[1] == (own > 0), "edge %zu is not routed",
                 n)) {
-      pmus[(size_t)number_at(edge, "to")] += own;
-      require(c, legs->hops[0] + legs->hops[1] == number_at(edge, "hops"),
+      pmus[(size_t)member_number(edge, "to")] += own;
+      require(c, legs->hops[0] + legs->hops[1] == member_number(edge, "hops"),
               "edge %zu has other hops than its routes", n);
     }
     require(c,
-            own ? number_at(edge, "bytes") * copies <= own * 1024 * figure_at(c->section, "pmu_kib")
+            own ? member_number(edge, "bytes") * copies <=
+                      own * 1024 * figure_at(c->section, "pmu_kib")
                 : fits_fifos(c, edge),
             "the buffer of edge %zu is larger than its %s", n, own ? "PMUs" : "FIFO");
   }
   FOR_ROWS (stage, c->section, "stages")
     require(c, count_units(stage, "pmu") == pmus[stage_number],
-            "'%s' has other PMUs than its buffers", text_at(stage, "name"));
+            "'%s' has other PMUs than its buffers", member_text(stage, "name"));
 }
 
 // A stage's routes must pass through all of its units, and not only join its first to its last.
@@ -255,10 +256,10 @@ static void check_units_are_wired(Checker *c) {
       Site site = site_of(unit);
       bool sends = map_get_int(&writers, stage_number) || letter_at(c, site) == 'M';
       require(c, !sends || map_get_int(&c->senders, key_of(site)),
-              "no route leaves the unit of '%s' at (%d, %d)", text_at(stage, "name"), site.x,
+              "no route leaves the unit of '%s' at (%d, %d)", member_text(stage, "name"), site.x,
               site.y);
       require(c, !map_get_int(&readers, stage_number) || map_get_int(&c->receivers, key_of(site)),
-              "no route reaches the unit of '%s' at (%d, %d)", text_at(stage, "name"), site.x,
+              "no route reaches the unit of '%s' at (%d, %d)", member_text(stage, "name"), site.x,
               site.y);
     }
 }
@@ -284,49 +285,54 @@ static double check_stage_iis(Checker *c) {
   static const char *const TERMS[] = {"simd", "systolic", "recurrence", "banks", "dram", "network"};
   double slowest = 0;
   FOR_ROWS (stage, c->section, "stages") {
-    double ii = number_at(stage, "ii"), largest = 0;
-    for (int n = 0; n < COUNT_OF(TERMS); n++) largest = fmax(largest, number_at(stage, TERMS[n]));
-    require(c, ii >= 1 && ii == largest && ii == number_at(stage, text_at(stage, "bound_by")),
-            "the II of '%s' is not its largest term, or not the one that it names",
-            text_at(stage, "name"));
+    double ii = member_number(stage, "ii"), largest = 0;
+    for (int n = 0; n < COUNT_OF(TERMS); n++)
+      largest = fmax(largest, member_number(stage, TERMS[n]));
     require(c,
-            number_at(stage, "systolic") ||
-                number_at(stage, "elements") <=
-                    ii * number_at(stage, "lanes") * number_at(stage, "copies") * ROUNDING,
-            "'%s' has more elements than its lanes can take in its II", text_at(stage, "name"));
+            ii >= 1 && ii == largest && ii == member_number(stage, member_text(stage, "bound_by")),
+            "the II of '%s' is not its largest term, or not the one that it names",
+            member_text(stage, "name"));
+    require(c,
+            member_number(stage, "systolic") ||
+                member_number(stage, "elements") <=
+                    ii * member_number(stage, "lanes") * member_number(stage, "copies") * ROUNDING,
+            "'%s' has more elements than its lanes can take in its II", member_text(stage, "name"));
     slowest = fmax(slowest, ii);
   }
   return slowest;
 }
 
 static void check_timing(Checker *c) {
-  double slowest = check_stage_iis(c), ii = number_at(c->section, "pipeline_ii");
+  double slowest = check_stage_iis(c), ii = member_number(c->section, "pipeline_ii");
   bool is_pinned = false;
   FOR_ROWS (edge, c->section, "credit_depths") {
     const json_t *writer = stage_at(c->section, edge, "from"),
                  *reader = stage_at(c->section, edge, "to");
-    double travel = number_at(edge, "hops") * figure_at(c->section, "hop_cycles");
-    double apart = number_at(reader, "start") - number_at(writer, "start");
-    double forward = number_at(edge, "forward_latency"),
-           backward = number_at(edge, "backward_latency");
+    double travel = member_number(edge, "hops") * figure_at(c->section, "hop_cycles");
+    double apart = member_number(reader, "start") - member_number(writer, "start");
+    double forward = member_number(edge, "forward_latency"),
+           backward = member_number(edge, "backward_latency");
     require(c,
-            forward == number_at(writer, "latency") + travel && backward >= travel &&
+            forward == member_number(writer, "latency") + travel && backward >= travel &&
                 apart >= forward,
             "the delays of edge %zu do not follow from its hops and its stages", edge_number);
     bool pinned = json_is_true(json_object_get(edge, "pinned"));
     require(c,
-            number_at(edge, "depth") * (pinned ? ii : slowest) * ROUNDING >=
+            member_number(edge, "depth") * (pinned ? ii : slowest) * ROUNDING >=
                 (pinned ? forward : apart) + backward,
             "edge %zu is too shallow for the II", edge_number);
     is_pinned |= pinned;
   }
   require(c, is_pinned ? ii >= slowest : ii == slowest,
           "the pipeline's II is not its slowest stage's");
-  require(c, number_at(c->section, "cycles") * ROUNDING >= ii * number_at(c->section, "firings"),
+  require(c,
+          member_number(c->section, "cycles") * ROUNDING >=
+              ii * member_number(c->section, "firings"),
           "its cycles are fewer than its firings take");
   require(c,
-          number_at(c->section, "dram_bytes") * figure_at(c->section, "clock_mhz") <=
-              number_at(c->section, "cycles") * figure_at(c->section, "dram_mb_per_s") * ROUNDING,
+          member_number(c->section, "dram_bytes") * figure_at(c->section, "clock_mhz") <=
+              member_number(c->section, "cycles") * figure_at(c->section, "dram_mb_per_s") *
+                  ROUNDING,
           "it moves more bytes than DRAM can in its cycles");
 }
 
@@ -348,11 +354,11 @@ bool check_legality(const char *path, const json_t *report) {
     check_units_are_wired(&c);
     check_buffer_depths(&c);
     check_timing(&c);
-    cycles += number_at(section, "cycles");
+    cycles += member_number(section, "cycles");
     complaints = c.complaints;
     arena_free(&c.arena);
   }
-  if (cycles != number_at(report, "total_cycles"))
+  if (cycles != member_number(report, "total_cycles"))
     return fail_in(path, "total_cycles is not the sum over the sections");
   return !complaints;
 }

@@ -49,7 +49,7 @@ static int write_json_piece(const char *piece, size_t length, void *out) {
 
 void write_page(Arena *arena, FILE *out, const json_t *report, const Source *source) {
   const char *title =
-      arena_printf(arena, "%s on %s", text_at(report, "program"), text_at(report, "chip"));
+      arena_printf(arena, "%s on %s", member_text(report, "program"), member_text(report, "chip"));
   fputs("<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n"
         "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
         "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; "
@@ -59,7 +59,7 @@ void write_page(Arena *arena, FILE *out, const json_t *report, const Source *sou
   fprintf(out, "<style>\n%s</style>\n</head>\n<body>\n<header>\n", PAGE_CSS);
   write_element(out, "<h1>", title, " <span class=\"badge\">MODELED</span></h1>\n");
   write_element(out, "<p id=\"verdict\">", verdict_of(arena, report), ".</p>\n");
-  write_element(out, "<p class=\"quiet\">", text_at(report, "provenance"), ".</p>\n");
+  write_element(out, "<p class=\"quiet\">", member_text(report, "provenance"), ".</p>\n");
   fputs("</header>\n<main></main>\n<noscript>The drawings and tables need scripts. "
         "<code>kiln rdu</code> prints the same figures as text.</noscript>\n",
         out);

@@ -4,13 +4,12 @@
 #define KILN_TOOLS_RDU_REPORTS_H
 
 #include "support/arena.h"
-#include "support/diag.h"
-#include <jansson.h>
+#include "support/json_file.h"
 #include <stdbool.h>
 
 // ---- saved.c
 // NULL, after an error, unless the file has the version and the outline of a report.
-json_t *load_report(Arena *arena, const char *path);
+json_t *load_report(const char *path);
 
 // ---- text.c
 // The time and what binds it, in a sentence.
@@ -29,17 +28,9 @@ void compare_with_baseline(Arena *arena, json_t *report, const json_t *old);
 bool check_legality(const char *path, const json_t *report);
 
 // Missing members read as 0, "" or an empty list.
-static inline double number_at(const json_t *object, const char *key) {
-  return json_number_value(json_object_get(object, key));
-}
-
-static inline const char *text_at(const json_t *object, const char *key) {
-  const char *text = json_string_value(json_object_get(object, key));
-  return text ? text : "";
-}
 
 static inline double figure_at(const json_t *section, const char *name) {
-  return number_at(json_object_get(json_object_get(section, "unit_model"), name), "value");
+  return member_number(json_object_get(json_object_get(section, "unit_model"), name), "value");
 }
 
 // The row that a number in the report refers to, or NULL.

@@ -1,6 +1,5 @@
 // Reads a report that was saved earlier, as a baseline or to be checked. A damaged baseline must
 // not let a regression through, so the figures that a comparison rests on have to be there.
-#include "backends/rdu/chip.h"
 #include "backends/rdu/ratio.h"
 #include "tools/common/errors.h"
 #include "tools/rdu/reports.h"
@@ -8,16 +7,16 @@
 enum { REPORT_VERSION = 1 };
 
 static bool has_count(const json_t *object, const char *key) {
-  return json_is_number(json_object_get(object, key)) && number_at(object, key) >= 0 &&
-         number_at(object, key) <= MAX_COUNT;
+  return json_is_number(json_object_get(object, key)) && member_number(object, key) >= 0 &&
+         member_number(object, key) <= MAX_COUNT;
 }
 
 static bool has_outline(const char *path, const json_t *report) {
   if (!json_is_array(json_object_get(report, "sections")) || !has_count(report, "schema_version"))
     return fail_in(path, "this is not an RDU report: it needs \"schema_version\" and \"sections\"");
-  if (number_at(report, "schema_version") != REPORT_VERSION)
+  if (member_number(report, "schema_version") != REPORT_VERSION)
     return fail_in(path, "its schema_version is %g, but this Kiln reads %d",
-                   number_at(report, "schema_version"), REPORT_VERSION);
+                   member_number(report, "schema_version"), REPORT_VERSION);
   if (!has_count(report, "total_cycles"))
     return fail_in(path, "\"total_cycles\" must be a number from 0 to 2^52");
   FOR_ROWS (section, report, "sections")
@@ -30,8 +29,8 @@ static bool has_outline(const char *path, const json_t *report) {
   return true;
 }
 
-json_t *load_report(Arena *arena, const char *path) {
-  json_t *report = load_json(arena, path, &(Diags){.out = stderr});
+json_t *load_report(const char *path) {
+  json_t *report = read_json_file(path, TO_STDERR);
   if (!report || has_outline(path, report)) return report;
   suggest("'kiln rdu FILE --json' writes a report");
   json_decref(report);

@@ -1,5 +1,6 @@
 #include "tools/store/certificate.h"
 
+#include "support/json_file.h"
 #include "tools/common/errors.h"
 #include "tools/store/store.h"
 #include <stdlib.h>
@@ -97,7 +98,7 @@ static Key wanted_for_build(const Search *search, const Record *record) {
 static KilnCertificateDef table_entry(const Search *search, const Record *record) {
   Arena *arena = search->driver->arena;
   const Key *key = &record->key;
-  const char *level = json_string_value(json_object_get(record->value, "level"));
+  const char *level = member_text(record->value, "level");
   const char *sizes = "", *next = key->sizes;
   for (int n = 0; n < search->identity.size_count; n++) {
     int digits = (int)strcspn(next, ",");

@@ -5,7 +5,6 @@
 #include "tools/common/cases.h"
 #include "tools/common/devices.h"
 #include "tools/common/errors.h"
-#include "tools/common/profile.h"
 #include "tools/compile.h"
 #include "tools/examine.h"
 #include "tools/store/certificate.h"
@@ -220,7 +219,7 @@ static bool judge_report(Certifier *c, json_t *report) {
 
 static bool certify_from_report(Certifier *c) {
   const char *path = c->claim.driver->options->report;
-  json_t *report = read_json_file(path);
+  json_t *report = read_json_file(path, TO_STDERR);
   bool ok = report && check_report_version(path, report) && judge_report(c, report);
   json_decref(report);
   return ok;

@@ -6,7 +6,6 @@
 #include "tools/common/devices.h"
 #include "tools/common/element.h"
 #include "tools/signature.h"
-#include <stdlib.h>
 #include <string.h>
 
 // ---- Kernels ----
@@ -33,15 +32,9 @@ static const Kernel *reopen(const Driver *driver, const Kernel *kernel, bool sca
       PUSH(driver->arena, request.defines, *define);
   }
   if (!changes) return kernel;
-  char *repeated = NULL; // the warnings, which the first load has printed
-  size_t length;
-  Diags quiet = {.out = open_memstream(&repeated, &length)};
-  if (!quiet.out) bug("store", "there is no memory for a stream");
+  Diags quiet = {0}; // the first load has printed the warnings
   Spec spec = {0};
-  bool loaded = load_spec(ir, &request, &quiet, &spec);
-  fclose(quiet.out);
-  free(repeated);
-  return loaded ? spec.kernels.items[0] : kernel;
+  return load_spec(ir, &request, &quiet, &spec) ? spec.kernels.items[0] : kernel;
 }
 
 const Kernel *with_open_inputs(const Driver *driver, const Kernel *kernel, Ir *ir) {

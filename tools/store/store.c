@@ -1,5 +1,6 @@
 // Reads and writes a store's records. The table is ordered by kind, op and cache key, so a lookup
 // touches only the rows of its own op, however many others there are.
+#include "support/json_file.h"
 #include "tools/store/database.h"
 
 #include <stdlib.h>
@@ -24,9 +25,10 @@ enum { KIND, CACHE_KEY, VALUE, LABEL, WRITTEN, FIRST_COMPONENT };
 #define EACH_BUT_SIZES(X)                                                                          \
   X(dtype, 7)                                                                                      \
   X(schedule, 9)                                                                                   \
-  X(revision, 10) X(tolerance, 11) X(backend, 12) X(name, 13) X(vendor, 14) X(device, 15)          \
-      X(device_type, 16) X(driver, 17) X(driver_info, 18) X(kiln, 19) X(llvm, 20)                  \
-          X(spirv_tools, 21) X(vulkan, 22) X(cuda, 23)
+  X(revision, 10)                                                                                  \
+  X(tolerance, 11) X(backend, 12) X(name, 13) X(vendor, 14) X(device, 15) X(device_type, 16)       \
+      X(driver, 17) X(driver_info, 18) X(kiln, 19) X(llvm, 20) X(spirv_tools, 21) X(vulkan, 22)    \
+          X(cuda, 23)
 #define AND_IF_GIVEN(column, n) " AND (?" #n " IS NULL OR " #column " = ?" #n ")"
 #define AND_SAME(column, n) " AND w." #column " = records." #column
 
@@ -174,8 +176,7 @@ static bool visit_rows(Store *store, Query which, const Record *pattern, RecordV
 
 const char *problem_with_record(const Record *record) {
   if (!json_is_object(record->value)) return "a record's value is not a JSON object";
-  if (record->kind == RECORD_COST &&
-      !(json_number_value(json_object_get(record->value, "median_ns")) > 0))
+  if (record->kind == RECORD_COST && !(member_number(record->value, "median_ns") > 0))
     return "a cost's 'median_ns' is not a positive number";
   if (record->kind == RECORD_CERTIFICATE &&
       !json_is_string(json_object_get(record->value, "level")))

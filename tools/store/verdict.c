@@ -8,11 +8,6 @@
 
 static const double AT_RISK_SHARE = 0.1; // of a target, by which it may be missed
 
-static const char *text_in(const json_t *object, const char *name) {
-  const char *text = json_string_value(json_object_get(object, name));
-  return text ? text : "";
-}
-
 // Reads real_json's strings too.
 static double number_in(const json_t *object, const char *name) {
   json_t *member = json_object_get(object, name);
@@ -45,8 +40,8 @@ static json_t *worst_error(const json_t *outcome) {
       most = number_in(element, "share_of_tolerance");
       double error = most > 0 ? fabs(number_in(element, "got") - number_in(element, "want")) : 0;
       json_decref(worst);
-      worst = json_pack("{s:s, s:s, s:o}", "case", text_in(entry, "name"), "output",
-                        text_in(output, "name"), "abs", real_json(error));
+      worst = json_pack("{s:s, s:s, s:o}", "case", member_text(entry, "name"), "output",
+                        member_text(output, "name"), "abs", real_json(error));
       json_object_update(worst, element);
     }
   }
@@ -90,13 +85,13 @@ static void print_cases(const json_t *report) {
       compared += number_in(output, "compared");
       exempt += number_in(output, "exempt");
     }
-    printf("  %-15s %s, %.0f compared", text_in(entry, "name"),
+    printf("  %-15s %s, %.0f compared", member_text(entry, "name"),
            is_true_in(entry, "passed") ? "passed" : "FAILED", compared);
     if (exempt > 0) printf(", %.0f exempt", exempt);
     puts(is_true_in(entry, "sampled") ? " (a sample)" : "");
   }
   json_array_foreach(json_object_get(report, "skipped"), n, entry) {
-    printf("  %-15s skipped: %s\n", text_in(entry, "name"), text_in(entry, "reason"));
+    printf("  %-15s skipped: %s\n", member_text(entry, "name"), member_text(entry, "reason"));
   }
   const json_t *parity = json_object_get(report, "parity");
   if (parity) printf("  %-15s %s\n", "parity", is_true_in(parity, "passed") ? "passed" : "FAILED");
@@ -104,25 +99,25 @@ static void print_cases(const json_t *report) {
 
 static void print_rating(const char *label, const json_t *rated, const char *unit) {
   if (!rated) return;
-  const char *rating = text_in(rated, "rating");
+  const char *rating = member_text(rated, "rating");
   printf("  %-15s %.4g%s against a target of %.6g%s: %s\n", label, number_in(rated, "measured"),
          unit, number_in(rated, "target"), unit, strcmp(rating, "at_risk") ? rating : "at risk");
 }
 
 static void print_verdict(const Claim *claim, const json_t *report) {
-  printf("%s on %s (%s, %s)\n", text_in(report, "kernel"), claim->key.backend, claim->key.name,
+  printf("%s on %s (%s, %s)\n", member_text(report, "kernel"), claim->key.backend, claim->key.name,
          claim->key.driver_info);
   print_cases(report);
   const json_t *worst = json_object_get(report, "worst_error");
   if (json_is_object(worst))
     printf("  %-15s %.3g, or %.3g of the tolerance, in '%s' of the case '%s'\n", "worst error",
            number_in(worst, "abs"), number_in(worst, "share_of_tolerance"),
-           text_in(worst, "output"), text_in(worst, "case"));
+           member_text(worst, "output"), member_text(worst, "case"));
   bool is_ring = json_object_get(report, "messages");
   print_rating("latency", json_object_get(report, "latency_us"), " us");
   print_rating("throughput", json_object_get(report, "throughput"), is_ring ? " messages/s" : "/s");
-  printf("  %-15s %s\n", "level", text_in(report, "level"));
-  printf("  %-15s %s\n", "cache key", text_in(report, "cache_key"));
+  printf("  %-15s %s\n", "level", member_text(report, "level"));
+  printf("  %-15s %s\n", "cache key", member_text(report, "cache_key"));
   if (is_true_in(report, "certified"))
     printf("certified, in %s\n", claim->driver->options->db);
   else

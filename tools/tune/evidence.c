@@ -2,7 +2,6 @@
 
 #include "passes/knobs.h"
 #include "tools/common/errors.h"
-#include "tools/common/profile.h"
 #include "tools/common/race.h"
 #include <math.h>
 #include <string.h>
@@ -179,7 +178,7 @@ static bool check_report(Arena *arena, const char *path, json_t *report) {
 }
 
 json_t *read_report(Arena *arena, const char *path) {
-  json_t *report = read_json_file(path);
+  json_t *report = read_json_file(path, TO_STDERR);
   if (!report || check_report(arena, path, report)) return report;
   json_decref(report);
   return NULL;

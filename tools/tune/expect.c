@@ -131,7 +131,7 @@ static bool run_slice(const Asking *a, const Slice *slice) {
   Failure failure;
   if (ok &&
       !(ok = interpret(&slice->kernel, &(Arguments){arguments.sizes, params, exempt}, &failure)))
-    diag_error(&(Diags){.out = stderr}, failure.loc, "%s", failure.message);
+    diag_error(TO_STDERR, failure.loc, "%s", failure.message);
   for (int n = 0; n < a->count; n++) {
     if (!slice->boxes[n]) continue;
     if (ok) take_samples(a, n, slice->boxes[n], params[n], exempt[n]);

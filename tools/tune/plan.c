@@ -226,13 +226,10 @@ static bool target_of(const Sifter *s, const Record *record, Target *target) {
   if (plan->tuned.count || !*processor ||
       (is_cpu ? options->cpu || options->cpus.count : options->gpus.count))
     return true;
-  Diags quiet = {.out = fopen("/dev/null", "we")};
-  bool is_known =
-      quiet.out &&
-      (is_cpu ? llvm_cpu_target_for(plan->driver->arena, options->triple, processor, &quiet, target)
-              : llvm_gpu_target(plan->driver->arena, processor, &quiet, target));
-  if (quiet.out) fclose(quiet.out);
-  return is_known;
+  Arena *arena = plan->driver->arena;
+  Diags quiet = {0};
+  return is_cpu ? llvm_cpu_target_for(arena, options->triple, processor, &quiet, target)
+                : llvm_gpu_target(arena, processor, &quiet, target);
 }
 
 static const char *revision_of(Sifter *s, const Kernel *kernel, const Target *target,
