@@ -15,6 +15,11 @@ bool certify_command(Arena *arena, const Options *options);
 bool db_command(Arena *arena, const Options *options);
 bool list_command(Arena *arena, const Options *options);
 bool rdu_command(Arena *arena, const Options *options);
-bool check_rdu_options(Arena *arena, const Options *options);
+
+// Their own rules for a command line.
+bool check_compile_usage(Arena *arena, Options *options);
+bool check_certify_usage(Arena *arena, Options *options);
+bool check_db_usage(Arena *arena, Options *options);
+bool check_rdu_usage(Arena *arena, Options *options);
 
 #endif

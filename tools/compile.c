@@ -161,15 +161,46 @@ bool write_code(Driver *driver, Artifact artifact, const char *path) {
   return finish_outputs(&emission.outputs, emit_code(&emission, path));
 }
 
-static const struct {
+// ---- The command ----
+
+typedef struct {
   const char *name;
   bool (*emit)(Emission *emission);
-} FORMS[] = {
-    {"obj", emit_object},  {"shared", emit_shared},
-    {"ir", emit_ir},       {"llvm", emit_llvm},
-    {"asm", emit_asm},     {"ptx", emit_ptx},
-    {"spirv", emit_spirv}, {"spirv-asm", emit_spirv_text},
+  bool needs_path;
+  const char *target; // the only one that has this form, or NULL
+} Form;
+
+static const Form FORMS[] = {
+    {"obj", emit_object, .needs_path = true},
+    {"shared", emit_shared, .needs_path = true},
+    {"ir", emit_ir},
+    {"llvm", emit_llvm},
+    {"asm", emit_asm},
+    {"ptx", emit_ptx, .target = "cuda"},
+    {"spirv", emit_spirv, .target = "vulkan"},
+    {"spirv-asm", emit_spirv_text, .target = "vulkan"},
 };
+
+// The parser has checked the name.
+static const Form *chosen_form(const Options *options) {
+  const Form *form = FORMS;
+  while (options->emit && strcmp(form->name, options->emit) != 0) form++;
+  return form;
+}
+
+bool check_compile_usage(Arena *arena, Options *options) {
+  const Form *form = chosen_form(options);
+  if (form->needs_path && !options->output) return fail_with("--emit %s needs -o PATH", form->name);
+  if (options->depfile && !options->output) return fail_with("--depfile needs -o PATH");
+  if (options->require_certified && form->emit == emit_ir)
+    return fail_with("--emit ir makes no code for --require-certified to check");
+  if (!form->target) return true;
+  if (options->targets.count && !has_word(options->targets, form->target))
+    return fail_with("--emit %s needs --target %s", form->name, form->target);
+  options->targets.count = 0;
+  PUSH(arena, options->targets, form->target);
+  return true;
+}
 
 static bool emit_depfile(Emission *emission) {
   const Driver *driver = emission->driver;
@@ -188,18 +219,17 @@ static bool emit_depfile(Emission *emission) {
 }
 
 static bool compile_kernels(Driver *driver) {
-  int form = 0;
-  while (strcmp(FORMS[form].name, driver->options->emit) != 0) form++;
+  const Form *form = chosen_form(driver->options);
   Emission emission = {.driver = driver, .outputs = {.arena = driver->arena}};
   Targets targets = {0};
-  if (FORMS[form].emit != emit_ir && !(choose_targets(driver, NULL, NULL, &targets) &&
-                                       build_artifact(driver, targets, &emission.artifact)))
+  if (form->emit != emit_ir && !(choose_targets(driver, NULL, NULL, &targets) &&
+                                 build_artifact(driver, targets, &emission.artifact)))
     return false;
   if (driver->options->require_certified &&
       !(attach_certificates(driver, &emission.artifact) &&
         add_uncertified_fallbacks(driver, targets, &emission.artifact)))
     return false;
-  return finish_outputs(&emission.outputs, FORMS[form].emit(&emission) && emit_depfile(&emission));
+  return finish_outputs(&emission.outputs, form->emit(&emission) && emit_depfile(&emission));
 }
 
 bool compile_command(Arena *arena, const Options *options) {

@@ -47,12 +47,11 @@ static bool compile_and_run(Driver *driver, Interpreter *interpreter, Launcher *
 }
 
 static bool run_on_target(Driver *driver, Interpreter *interpreter, Values *values) {
-  Words named = driver->options->targets;
+
   Launcher launcher = {
       .arena = driver->arena, .values = values, .reference = &interpreter->reference};
-  if (has_word(named, "ref")) return run_job(&launcher, driver->options);
-  launcher.context =
-      open_context(named.count ? backend_named(named.items[0]) : KILN_BACKEND_CPU, driver->options);
+  if (has_word(driver->options->targets, "ref")) return run_job(&launcher, driver->options);
+  launcher.context = open_context(chosen_backend(driver->options), driver->options);
   bool ok = launcher.context && compile_and_run(driver, interpreter, &launcher);
   kiln_context_destroy(launcher.context);
   return ok;

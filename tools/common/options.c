@@ -36,151 +36,8 @@ enum {
 
 #define FIELD(form, name) form, offsetof(Options, name)
 
-// Rows may share a name if no command takes both.
 static const Option OPTIONS[] = {
-    {"kernel", "NAME", FIELD(WORD, kernel), READING | LAUNCHING, .help = "work on this kernel"},
-    {"define", "NAME=VALUE", FIELD(SETTINGS, defines), READING,
-     "fix a size or a scalar input, or override a const or a type", .letter = 'D'},
-    {"define", "NAME=VALUE", FIELD(SETTINGS, defines), COMMAND_KILN_RUN,
-     "give a size that no input gives, or a scalar input", .letter = 'D'},
-    {"target", "ref|cpu|vulkan|cuda", FIELD(WORDS, targets), COMMAND_RUN | COMMAND_BENCH,
-     .help = "where to run (default cpu); ref is the interpreter"},
-    {"target", "cpu|vulkan|cuda", FIELD(WORDS, targets), COMMAND_KILN_RUN,
-     .help = "where to run (default cpu, or without CPU code the best GPU)"},
-    {"target", "cpu|vulkan|cuda", FIELD(WORDS, targets), COMMAND_COMPILE,
-     .help = "what to compile for (default cpu); may repeat"},
-    {"target", "cpu|vulkan|cuda", FIELD(WORDS, targets),
-     COMMAND_EXPLAIN | COMMAND_OPT | COMMAND_CERTIFY, .help = "what to compile for (default cpu)"},
-    {"cpu", "NAME", FIELD(WORD, cpu), COMMAND_RUN | COMMAND_BENCH,
-     .help = "the processor to compile for (default host)"},
-    {"cpu", "NAME", FIELD(WORD, cpu), COMMAND_EXPLAIN | COMMAND_OPT,
-     .help = "the processor, or host (default x86-64-v3 on x86)"},
-    {"cpu", "NAME", FIELD(WORDS, cpus), COMMAND_COMPILE | COMMAND_CERTIFY,
-     .help = "the processor, or host (default x86-64-v3 on x86); may repeat"},
-    {"triple", "x86_64-linux-gnu|aarch64-linux-gnu", FIELD(WORD, triple),
-     COMMAND_COMPILE | COMMAND_EXPLAIN | COMMAND_OPT | COMMAND_CERTIFY,
-     .help = "the machine that will run the code (default x86_64-linux-gnu)"},
-    {"depfile", "PATH", FIELD(WORD, depfile), COMMAND_COMPILE,
-     .help = "also write the files that were read, as a rule for Make or Ninja"},
-    {"gpu", "NAME", FIELD(WORDS, gpus), COMMAND_RUN | COMMAND_BENCH,
-     .help = "the CUDA architecture (default: the device's); may repeat"},
-    {"gpu", "NAME", FIELD(WORDS, gpus), COMMAND_COMPILE | COMMAND_CERTIFY,
-     .help = "the CUDA architecture (default sm_80); may repeat"},
-    {"gpu", "NAME", FIELD(WORDS, gpus), COMMAND_EXPLAIN | COMMAND_OPT,
-     .help = "the CUDA architecture (default sm_80)"},
-    {"output", "PATH", FIELD(WORD, output), COMMAND_COMPILE,
-     "write PATH.h with PATH.o or PATH.so; other forms go to PATH itself", .letter = 'o'},
-    {"output", "FILE", FIELD(WORD, output), COMMAND_IMPORT,
-     "write the spec here and its weights beside it (default: print the spec)", .letter = 'o'},
-    {"define", "NAME=VALUE", FIELD(SETTINGS, defines), COMMAND_IMPORT,
-     "fix a named dimension, or make an input a constant", .letter = 'D'},
-    {"emit", "obj|shared|ir|llvm|asm|ptx|spirv|spirv-asm", FIELD(WORD, emit), COMMAND_COMPILE,
-     .help = "what to write (default obj); only the first two need -o"},
-    {"passes", "A,B", FIELD(WORD, passes), COMMAND_OPT, .help = "run these passes, in this order"},
-    {"through", "PASS", FIELD(WORD, through), COMMAND_OPT,
-     .help = "first run the pipeline up to and including this pass"},
-    {"route", "dispatch|interpreter|fused|auto", FIELD(WORD, route), COMPILING,
-     .help = "how the stages reach the device (default auto)"},
-    {"hot-opcode-threshold", "N", FIELD(COUNT, hot_opcode_threshold), COMPILING,
-     "promote when a stage runs N times in a launch (default 8)", .least = 1, .most = INT64_MAX},
-    {"hot-window-threshold", "N", FIELD(COUNT, hot_window_threshold), COMPILING,
-     "promote when a loop's body runs N times (default 4)", .least = 1, .most = INT64_MAX},
-    {"jit-queue-len-threshold", "N", FIELD(COUNT, queue_len_threshold), COMPILING,
-     "promote when a launch runs N stages in all (default 4096)", .least = 1, .most = INT64_MAX},
-    {"profile", "FILE", FIELD(WORD, profile), COMPILING,
-     .help = "take the counts of loops with unknown bounds from this profile"},
-    {"promotion", "FILE", FIELD(WORD, promotion), COMPILING,
-     .help = "take the promotion evidence from this file, in place of counting"},
-    {"save-profile", "FILE", FIELD(WORD, save_profile), COMMAND_RUN | COMMAND_BENCH,
-     .help = "count the stages of a launch, and write a profile"},
-    {"trace", "FILE", FIELD(WORD, trace), COMMAND_BENCH,
-     .help = "write each worker's tasks and waits in the Chrome trace format"},
-    {"adapter", "N", FIELD(COUNT, adapter), LAUNCHING,
-     "the target's adapter with this number (default: its best)", .least = 1, .most = 1024},
-    {"threads", "N", FIELD(COUNT, threads), LAUNCHING | COMMAND_COMPILE | COMMAND_EXPLAIN,
-     "CPU threads of a launch (default: all); no effect on the code", .least = 1, .most = 1024},
-    {"weights", "FILE", FIELD(WORDS, weights), LAUNCHING,
-     .help = "take inputs by name from this safetensors file; may repeat"},
-    {"random", NULL, FIELD(FLAG, random), LAUNCHING, .help = "fill the inputs that are not given"},
-    {"seed", "N", FIELD(COUNT, seed), LAUNCHING, "the seed for --random (default 0)",
-     .most = INT64_MAX},
-    {"out", "DIR", FIELD(WORD, out), COMMAND_RUN | COMMAND_KILN_RUN,
-     .help = "write each result and inout as DIR/NAME.npy"},
-    {"check", NULL, FIELD(FLAG, check), COMMAND_RUN | COMMAND_BENCH,
-     .help = "compare the outputs with the reference interpreter's"},
-    {"expect", "DIR", FIELD(WORD, expect), COMMAND_KILN_RUN,
-     .help = "compare each output with DIR/NAME.npy"},
-    {"bench", NULL, FIELD(FLAG, bench), COMMAND_KILN_RUN, .help = "time warm launches"},
-    {"repeat", "N", FIELD(COUNT, repeat), COMMAND_BENCH | COMMAND_KILN_RUN | COMMAND_CERTIFY,
-     "take N timings (default: as many as fit in half a second)", .least = 1, .most = 1000000},
-    {"devices", NULL, FIELD(FLAG, devices), COMMAND_KILN_RUN,
-     .help = "list this machine's adapters, and run nothing"},
-    {"db", "PATH", FIELD(WORD, db), COMMAND_DB | COMMAND_CERTIFY,
-     .help = "the store (default $XDG_CACHE_HOME/kiln/store.db)"},
-    {"db", "PATH", FIELD(WORD, db), COMMAND_COMPILE | COMMAND_EXPLAIN,
-     .help = "use the evidence in this store (default: none)"},
-    {"require-certified", NULL, FIELD(FLAG, require_certified), COMMAND_COMPILE,
-     .help = "refuse code that has no certificate in the store, and embed those that match"},
-    {"strict", NULL, FIELD(FLAG, strict), COMMAND_CERTIFY,
-     .help = "fail if a target of @meta is missed"},
-    {"pack", "DIR", FIELD(WORD, pack), COMMAND_CERTIFY,
-     .help = "run nothing, and write what 'kiln-run DIR --certify' needs on another machine"},
-    {"report", "FILE", FIELD(WORD, report), COMMAND_CERTIFY,
-     .help = "run nothing, and certify from what that printed"},
-    {"certify", NULL, FIELD(FLAG, certify), COMMAND_KILN_RUN,
-     .help = "take a folder from 'kiln certify --pack' for LIB.so, and print a report"},
-    {"list", NULL, FIELD(FLAG, list), COMMAND_KILN_RUN,
-     .help = "list the library's kernels, and run nothing"},
-    {"db", "PATH", FIELD(WORD, db), COMMAND_TUNE,
-     .help = "the store (default $XDG_CACHE_HOME/kiln/store.db)"},
-    {"db", "PATH", FIELD(WORD, db), COMMAND_RUN | COMMAND_BENCH,
-     .help = "use the evidence in this store (default: none)"},
-    {"report", "FILE", FIELD(WORD, measured), COMMAND_COMPILE | COMMAND_EXPLAIN,
-     .help = "use the evidence in this report from 'kiln-run --tune'"},
-    {"tuned-for", "NAME", FIELD(WORD, tuned_for),
-     COMMAND_COMPILE | COMMAND_EXPLAIN | COMMAND_TUNE | COMMAND_CERTIFY,
-     .help = "use the records of the adapter with NAME in its name, not this machine's"},
-    {"target", "cpu|vulkan|cuda", FIELD(WORDS, targets), COMMAND_TUNE,
-     .help = "what to tune for (default cpu)"},
-    {"cpu", "NAME", FIELD(WORD, cpu), COMMAND_TUNE,
-     .help = "the processor (default host, or with --pack x86-64-v3)"},
-    {"gpu", "NAME", FIELD(WORDS, gpus), COMMAND_TUNE,
-     .help = "the CUDA architecture (default: the device's, or with --pack sm_80)"},
-    {"budget", "SECONDS", FIELD(SECONDS, budget), COMMAND_TUNE | COMMAND_KILN_RUN,
-     .help = "tune for about this long at most (default 60)"},
-    {"candidates", "N", FIELD(COUNT, candidates), COMMAND_TUNE,
-     "try at most N new schedules (default: all, or with --pack 24)", .least = 1, .most = 10000},
-    {"shard", "I/N", FIELD(FRACTION, shard), COMMAND_TUNE | COMMAND_KILN_RUN,
-     .help = "tune only share I of N of the candidates"},
-    {"pack", "LIB.so", FIELD(WORD, pack), COMMAND_TUNE,
-     .help = "measure nothing, and write candidates for 'kiln-run --tune' on another machine"},
-    {"report", "FILE", FIELD(WORD, report), COMMAND_TUNE,
-     .help = "measure nothing, and import the report that that wrote"},
-    {"tune", "FILE", FIELD(WORD, tune), COMMAND_KILN_RUN,
-     .help = "measure a library from 'kiln tune --pack', and write this report"},
-    {"kind", "calibration|certificate|cost|progress|schedule|withdrawal", FIELD(WORD, kind),
-     COMMAND_DB, .help = "list, export or prune only records of this kind"},
-    {"kernel", "NAME", FIELD(WORD, kernel), COMMAND_DB, .help = "only those of this kernel"},
-    {"target", "cpu|vulkan|cuda", FIELD(WORDS, targets), COMMAND_DB,
-     .help = "only those for this target"},
-    {"older-than", "DAYS", FIELD(COUNT, older_than), COMMAND_DB,
-     "prune old records too, besides those from other versions of the tools", .least = 1,
-     .most = 100000},
-    {"all", NULL, FIELD(FLAG, all), COMMAND_DB, .help = "prune current records too"},
-    {"output", "PATH", FIELD(WORD, output), COMMAND_DB,
-     "export to this file (default: standard output)", .letter = 'o'},
-    {"domain", "NAME", FIELD(WORD, domain), COMMAND_LIST | COMMAND_KILN_RUN,
-     .help = "list only kernels of this domain"},
-    {"mode", "batch|ring", FIELD(WORD, mode), COMMAND_LIST | COMMAND_KILN_RUN,
-     .help = "list only kernels of this mode"},
-#include "tools/rdu/options.def"
-    {"json", NULL, FIELD(FLAG, json), REPORTING | COMMAND_DB, .help = "report as JSON"},
-    {"verify", NULL, FIELD(FLAG, verify), COMPILING,
-     .help = "verify the IR after every pass, as KILN_VERIFY=1 does"},
-    {"trace-passes", NULL, FIELD(FLAG, trace_passes), COMPILING,
-     .help = "print the IR and the time after every pass, to standard error"},
-    {"help", NULL, FIELD(FLAG, help), EVERY, "print this text", .letter = 'h'},
-    {"version", NULL, FIELD(FLAG, version), EVERY, .help = "print the version"},
+#include "tools/common/options.def"
 };
 
 // getopt_long gives back a row's letter, or else FIRST_ROW plus its position.
@@ -190,6 +47,10 @@ KilnBackend backend_named(const char *target) {
   for (KilnBackend backend = KILN_BACKEND_CPU; backend <= KILN_BACKEND_CUDA; backend++)
     if (!strcmp(target, kiln_backend_name(backend))) return backend;
   return KILN_BACKEND_BEST;
+}
+
+KilnBackend chosen_backend(const Options *options) {
+  return options->targets.count ? backend_named(options->targets.items[0]) : KILN_BACKEND_CPU;
 }
 
 const Setting *find_setting(Settings settings, const char *name) {
@@ -356,56 +217,9 @@ static bool read_words(Arena *arena, Options *options, int argc, char **argv) {
   return true;
 }
 
-// The target that an `--emit` form needs, or NULL if any will do.
-static const char *target_for_form(const char *form) {
-  if (!strcmp(form, "ptx")) return "cuda";
-  return !strncmp(form, "spirv", strlen("spirv")) ? "vulkan" : NULL;
-}
-
-static bool check_emit(Arena *arena, Options *options) {
-  if (!options->emit) options->emit = "obj";
-  if (!options->output && is_allowed(arena, "obj|shared", options->emit))
-    return fail_with("--emit %s needs -o PATH", options->emit);
-  if (options->depfile && !options->output) return fail_with("--depfile needs -o PATH");
-  if (options->require_certified && !strcmp(options->emit, "ir"))
-    return fail_with("--emit ir makes no code for --require-certified to check");
-  const char *needed = target_for_form(options->emit);
-  if (!needed) return true;
-  if (options->targets.count && !has_word(options->targets, needed))
-    return fail_with("--emit %s needs --target %s", options->emit, needed);
-  options->targets.count = 0;
-  PUSH(arena, options->targets, needed);
-  return true;
-}
-
-static bool check_db(Arena *arena, const Options *options) {
-  const char *verb = options->file, *verbs = "list|prune|merge|export|import";
-  if (!verb || !is_allowed(arena, verbs, verb))
-    return fail_with("'kiln db' needs one of %s", verbs);
-  bool exports = !strcmp(verb, "export"), adds = is_allowed(arena, "merge|import", verb);
-  if (adds && !options->operands.count) return fail_with("'kiln db %s' needs a file", verb);
-  if (!adds && options->operands.count > (exports && !options->output))
-    return fail_with("unexpected argument '%s'",
-                     options->operands.items[options->operands.count - 1]);
-  if (adds && (options->kind || options->kernel || options->targets.count))
-    return fail_with("'kiln db %s' takes every record, and no filter", verb);
-  if (options->output && !exports) return fail_with("-o is for 'kiln db export'");
-  return !(options->all || options->older_than) || !strcmp(verb, "prune") ||
-         fail_with("--all and --older-than are for 'kiln db prune'");
-}
-
-static bool check_together(Arena *arena, Options *options) {
+// The rules that several commands share.
+static bool check_together(const Options *options) {
   const Command *command = options->command;
-  if (command->id == COMMAND_DB) return check_db(arena, options);
-  if (command->id == COMMAND_DEVICES || options->devices)
-    return !options->file || fail_with("--devices takes no file");
-  if (command->id == COMMAND_TUNE && options->report && !options->pack && !options->file)
-    return true;
-  if (command->id == COMMAND_KILN_RUN && !options->tune && (options->budget || options->shard[1]))
-    return fail_with("--budget and --shard need --tune");
-  if (!options->file) return fail_with("'%s' needs a file", command->name);
-  if (command->check_usage && !command->check_usage(arena, options)) return false;
-  if (command->id == COMMAND_COMPILE && !check_emit(arena, options)) return false;
   if (command->id != COMMAND_COMPILE && options->targets.count > 1)
     return fail_with("'%s' takes one --target", command->name);
   if (command->id & (COMMAND_EXPLAIN | COMMAND_OPT | COMMAND_TUNE) && options->gpus.count > 1)
@@ -417,18 +231,25 @@ static bool check_together(Arena *arena, Options *options) {
                      options->trace ? "trace" : "save-profile");
   if (options->adapter && !options->targets.count && !options->certify && !options->tune)
     return fail_with("--adapter needs --target");
-  if (command->id == COMMAND_CERTIFY && options->pack && options->report)
-    return fail_with("give --pack or --report, and not both");
-  if (options->certify && (options->arguments.count || options->defines.count))
-    return fail_with("--certify takes its inputs from the folder");
-  options->bench |= options->certify || command->id & (COMMAND_BENCH | COMMAND_CERTIFY);
   return !options->repeat || options->bench || fail_with("--repeat needs --bench");
+}
+
+static bool check_usage(Arena *arena, Options *options) {
+  const Command *command = options->command;
+  if (command->id == COMMAND_DB) return command->check_usage(arena, options);
+  if (command->id == COMMAND_DEVICES || options->devices)
+    return !options->file || fail_with("--devices takes no file");
+  if (command->id == COMMAND_TUNE && options->report && !options->pack && !options->file)
+    return true;
+  if (!options->file) return fail_with("'%s' needs a file", command->name);
+  options->bench |= options->certify || command->id & (COMMAND_BENCH | COMMAND_CERTIFY);
+  return (!command->check_usage || command->check_usage(arena, options)) && check_together(options);
 }
 
 static int run_in(Arena *arena, const Command *command, int argc, char **argv) {
   Options options = {.command = command};
   if (!read_words(arena, &options, argc, argv) ||
-      !(options.help || options.version || check_together(arena, &options))) {
+      !(options.help || options.version || check_usage(arena, &options))) {
     suggest("'%s --help' lists the options", command->name);
     return EXIT_USAGE;
   }

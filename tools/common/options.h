@@ -1,4 +1,4 @@
-// The command lines of `kiln` and `kiln-run`. One table in options.c says what each option is and
+// The command lines of `kiln` and `kiln-run`. The table in options.def says what each option is and
 // which commands take it; parsing and `--help` both read it.
 #ifndef KILN_TOOLS_COMMON_OPTIONS_H
 #define KILN_TOOLS_COMMON_OPTIONS_H
@@ -26,11 +26,11 @@ typedef enum {
   COMMAND_LIST = 1 << 6,
   COMMAND_DEVICES = 1 << 7,
   COMMAND_KILN_RUN = 1 << 8,
-  COMMAND_IMPORT = 1 << 12,
-  COMMAND_RDU = 1 << 16,
-  COMMAND_DB = 1 << 20,
-  COMMAND_CERTIFY = 1 << 21,
-  COMMAND_TUNE = 1 << 22,
+  COMMAND_IMPORT = 1 << 9,
+  COMMAND_RDU = 1 << 10,
+  COMMAND_DB = 1 << 11,
+  COMMAND_CERTIFY = 1 << 12,
+  COMMAND_TUNE = 1 << 13,
 } CommandId;
 
 typedef struct Options Options;
@@ -41,7 +41,8 @@ typedef struct {
   const char *operands; // for the usage line
   const char *summary, *example;
   bool (*run)(Arena *arena, const Options *options);
-  bool (*check_usage)(Arena *arena, const Options *options); // rules of its own, or NULL
+  // Rules of its own, or NULL. It may fill in what the options imply.
+  bool (*check_usage)(Arena *arena, Options *options);
 } Command;
 
 typedef struct {
@@ -55,25 +56,43 @@ typedef struct {
 struct Options {
   const Command *command;
   const char *file;
-  RduOptions rdu;
-  Words weights;
+  Settings arguments;
+  Words operands;                         // of `kiln db`, whose `file` is the verb
   const struct TensorFile *model_weights; // an ONNX model's own, once the driver has read it
-  Settings arguments, defines;
-  Words operands; // of `kiln db`, whose `file` is the verb
-  const char *db, *kind, *domain, *mode, *pack, *report;
-  int64_t older_than;
-  bool all, strict, require_certified, certify, list;
-  const char *tune, *measured, *tuned_for;
-  double budget;
-  int64_t candidates, shard[2];
+
+  // The kernel and the target.
+  const char *kernel, *cpu, *triple;
+  Settings defines;
   Words targets, gpus;
-  Words cpus; // for `compile`, in place of `cpu`
-  const char *triple, *depfile;
-  const char *kernel, *cpu, *output, *emit, *out, *expect, *passes, *through;
+  Words cpus; // for `compile` and `certify`, in place of `cpu`
+
+  // What to write.
+  const char *output, *emit, *depfile, *passes, *through;
+
+  // Routes.
   const char *route, *profile, *promotion, *save_profile, *trace;
   int64_t hot_opcode_threshold, hot_window_threshold, queue_len_threshold;
-  int64_t threads, adapter, seed, repeat;
-  bool json, random, check, bench, devices, trace_passes, verify, help, version;
+
+  // Launching.
+  int64_t adapter, threads, seed, repeat;
+  Words weights;
+  const char *out, *expect;
+  bool random, check, bench;
+
+  // Certificates and tuning.
+  const char *db, *tuned_for, *pack, *report, *tune;
+  const char *measured; // a report from `kiln-run --tune` that serves as evidence
+  bool require_certified, strict, certify;
+  double budget;
+  int64_t candidates, shard[2];
+
+  // `kiln db`, and listing.
+  const char *kind, *domain, *mode;
+  int64_t older_than;
+  bool all, devices, list;
+
+  RduOptions rdu;
+  bool json, verify, trace_passes, help, version;
 };
 
 // Parses the words after argv[0], runs the command, and gives the exit status.
@@ -82,6 +101,8 @@ void print_version(const char *program);
 
 // The back end that a `--target` names; KILN_BACKEND_BEST for "ref".
 KilnBackend backend_named(const char *target);
+// That of the first `--target`, or else the CPU.
+KilnBackend chosen_backend(const Options *options);
 // The last setting of that name, or NULL.
 const Setting *find_setting(Settings settings, const char *name);
 bool has_word(Words words, const char *word);

@@ -70,7 +70,7 @@ static const KilnKernel *pick_kernel(Arena *arena, const KilnLibrary *library,
 }
 
 static KilnBackend pick_backend(const KilnKernel *kernel, const Options *options) {
-  if (options->targets.count) return backend_named(options->targets.items[0]);
+  if (options->targets.count) return chosen_backend(options);
   for (int n = 0; n < kernel->variant_count; n++)
     if (kernel->variants[n].backend == KILN_ABI_CPU) return KILN_BACKEND_CPU;
   return KILN_BACKEND_BEST;
@@ -119,6 +119,14 @@ static bool run_library(Arena *arena, const Options *options) {
   return ok;
 }
 
+static bool check_usage(Arena *arena, Options *options) {
+  (void)arena;
+  if (!options->tune && (options->budget || options->shard[1]))
+    return fail_with("--budget and --shard need --tune");
+  return !options->certify || !(options->arguments.count || options->defines.count) ||
+         fail_with("--certify takes its inputs from the folder");
+}
+
 int main(int argc, char **argv) {
   static const Command command = {
       COMMAND_KILN_RUN,
@@ -127,6 +135,7 @@ int main(int argc, char **argv) {
       "Launches, checks or times a kernel from 'kiln compile --emit shared'.",
       "kiln-run softmax.so --random -D M=8192 -D N=1024 --bench",
       run_library,
+      check_usage,
   };
   return run_command(&command, argc, argv);
 }

@@ -67,7 +67,7 @@ static bool is_saved_report(const Options *options) {
   return suffix && !strcmp(suffix, ".json");
 }
 
-bool check_rdu_options(Arena *arena, const Options *options) {
+bool check_rdu_usage(Arena *arena, Options *options) {
   const RduOptions *rdu = &options->rdu;
   if (rdu->max_regression && !rdu->baseline) return fail_with("--max-regression needs --baseline");
   bool shapes_mapping = rdu->chip || rdu->banking || rdu->credits || rdu->copies.count ||

@@ -256,6 +256,11 @@ static bool certify_entry(Driver *driver) {
   return ok;
 }
 
+bool check_certify_usage(Arena *arena, Options *options) {
+  (void)arena;
+  return !(options->pack && options->report) || fail_with("give --pack or --report, and not both");
+}
+
 // The store is named even when it is the default one, so that its tuned schedules are what is
 // certified, and it is opened now so that a bad one is refused before the work.
 bool certify_command(Arena *arena, const Options *given) {

@@ -203,27 +203,52 @@ static bool prune_records(Task *task) {
          (!task->changed || store_compact(task->store)) && report_counts(task, "removed", "kept");
 }
 
-// The command line's parser has checked the verb and its operands.
-static const struct {
+// ---- The command ----
+
+typedef struct {
   const char *name;
   StoreAccess access;
   bool (*run)(Task *task);
-} VERBS[] = {
+} Verb;
+
+static const Verb VERBS[] = {
     {"list", STORE_READ, list_records},      {"export", STORE_READ, export_records},
     {"import", STORE_WRITE, import_records}, {"merge", STORE_WRITE, merge_records},
     {"prune", STORE_WRITE, prune_records},
 };
 
+static const Verb *chosen_verb(const Options *options) {
+  for (const Verb *verb = VERBS; options->file && verb < VERBS + COUNT_OF(VERBS); verb++)
+    if (!strcmp(verb->name, options->file)) return verb;
+  return NULL;
+}
+
+bool check_db_usage(Arena *arena, Options *options) {
+  (void)arena;
+  const Verb *verb = chosen_verb(options);
+  if (!verb) return fail_with("'kiln db' needs one of list|prune|merge|export|import");
+  Words files = options->operands;
+  bool exports = verb->run == export_records;
+  bool adds = verb->run == import_records || verb->run == merge_records;
+  if (adds && !files.count) return fail_with("'kiln db %s' needs a file", verb->name);
+  if (!adds && files.count > (exports && !options->output))
+    return fail_with("unexpected argument '%s'", files.items[files.count - 1]);
+  if (adds && (options->kind || options->kernel || options->targets.count))
+    return fail_with("'kiln db %s' takes every record, and no filter", verb->name);
+  if (options->output && !exports) return fail_with("-o is for 'kiln db export'");
+  return !(options->all || options->older_than) || verb->run == prune_records ||
+         fail_with("--all and --older-than are for 'kiln db prune'");
+}
+
 // A missing store is drafted elsewhere, so that a failure or a prune leaves no file.
 bool db_command(Arena *arena, const Options *options) {
-  int verb = 0;
-  while (strcmp(VERBS[verb].name, options->file) != 0) verb++;
+  const Verb *verb = chosen_verb(options);
   const char *path = options->db ? options->db : default_store_path(arena);
   Task task = {arena, options, .out = stdout};
   task.is_missing = path && access(path, F_OK) && errno == ENOENT;
-  bool is_draft = task.is_missing && VERBS[verb].access == STORE_WRITE;
-  task.store = open_store(arena, path, is_draft ? STORE_DRAFT : VERBS[verb].access);
-  bool ok = task.store && VERBS[verb].run(&task);
+  bool is_draft = task.is_missing && verb->access == STORE_WRITE;
+  task.store = open_store(arena, path, is_draft ? STORE_DRAFT : verb->access);
+  bool ok = task.store && verb->run(&task);
   close_store(task.store);
   return ok;
 }

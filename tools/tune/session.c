@@ -239,8 +239,7 @@ static void follow(Session *s, const Session *like) {
 
 bool open_session(Session *s, const Session *like) {
   Driver *driver = s->driver;
-  Words named = driver->options->targets;
-  KilnBackend backend = named.count ? backend_named(named.items[0]) : KILN_BACKEND_CPU;
+  KilnBackend backend = chosen_backend(driver->options);
   s->race.stand = (Stand){driver->arena, driver->options, backend,   &s->values, NULL,
                           NULL,          load_candidate,  load_gauge};
   s->race.keep = keep_candidate;
