@@ -24,12 +24,8 @@ typedef struct {
 } Emission;
 
 static Output *open_product(Emission *emission, const char *path) {
-  bool is_source = is_same_file(path, emission->driver->options->file);
-  FOR_EACH (file, emission->driver->spec.files) is_source |= is_same_file(path, *file);
   emission->product = path;
-  if (!is_source) return open_output(&emission->outputs, path);
-  fail_in(path, "the output would replace this source file");
-  return NULL;
+  return open_output(&emission->outputs, path);
 }
 
 // ---- Forms for reading ----
@@ -152,12 +148,12 @@ static bool emit_shared(Emission *emission) {
 }
 
 bool write_library(Driver *driver, Artifact artifact) {
-  Emission emission = {driver, artifact, {.arena = driver->arena}};
+  Emission emission = {driver, artifact, {driver->arena, driver->options->inputs}};
   return finish_outputs(&emission.outputs, emit_shared(&emission));
 }
 
 bool write_code(Driver *driver, Artifact artifact, const char *path) {
-  Emission emission = {driver, artifact, {.arena = driver->arena}};
+  Emission emission = {driver, artifact, {driver->arena, driver->options->inputs}};
   return finish_outputs(&emission.outputs, emit_code(&emission, path));
 }
 
@@ -204,23 +200,19 @@ bool check_compile_usage(Arena *arena, Options *options) {
 
 static bool emit_depfile(Emission *emission) {
   const Driver *driver = emission->driver;
-  const char *path = driver->options->depfile, *product = emission->product;
+  const char *path = driver->options->depfile;
   if (!path) return true;
   Words sources = {0};
-  if (!driver->spec.files.count) PUSH(driver->arena, sources, driver->options->file);
-  FOR_EACH (file, driver->spec.files)
-    if (strcmp(*file, STANDARD_INPUT) != 0) PUSH(driver->arena, sources, *file);
-  const char *store = driver->options->db;
-  if (store && !access(store, F_OK)) PUSH(driver->arena, sources, store);
-  FOR_EACH (output, emission->outputs.files)
-    if (!strcmp((*output)->path, path)) return fail_in(path, "the depfile would replace an output");
-  Output *output = open_product(emission, path);
-  return output && write_depfile(output->file, product, sources);
+  // Standard input and a missing store are no files.
+  FOR_EACH (input, driver->options->inputs)
+    if (!access(*input, F_OK)) PUSH(driver->arena, sources, *input);
+  Output *output = open_output(&emission->outputs, path);
+  return output && write_depfile(output->file, emission->product, sources);
 }
 
 static bool compile_kernels(Driver *driver) {
   const Form *form = chosen_form(driver->options);
-  Emission emission = {.driver = driver, .outputs = {.arena = driver->arena}};
+  Emission emission = {.driver = driver, .outputs = {driver->arena, driver->options->inputs}};
   Targets targets = {0};
   if (form->emit != emit_ir && !(choose_targets(driver, NULL, NULL, &targets) &&
                                  build_artifact(driver, targets, &emission.artifact)))

@@ -4,7 +4,11 @@
 
 #include "tools/driver.h"
 
-// As `--emit shared` does, to the options' `output`. Returns false after reporting an error.
+// Both return false after reporting an error.
+
+// As `--emit shared` does, to the options' `output`.
 bool write_library(Driver *driver, Artifact artifact);
+// Writes the object or the library to exactly that path, with no header.
+bool write_code(Driver *driver, Artifact artifact, const char *path);
 
 #endif

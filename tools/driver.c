@@ -36,6 +36,7 @@ static bool load_ir(Driver *driver, Wanted wanted) {
   const Options *options = driver->options;
   if (options->defines.count) return fail_in(options->file, "-D does not apply to IR text");
   const Source *source = read_source(driver, options->file);
+  PUSH(driver->arena, driver->spec.files, options->file);
   Kernels all = {0}, *kept = &driver->spec.kernels;
   if (!source || !parse_kernels(&driver->ir, source, &driver->diags, &all)) return false;
   FOR_EACH (kernel, all) {
@@ -70,15 +71,23 @@ static bool load_kernels(Driver *driver, Wanted wanted) {
   return load_spec(&driver->ir, &request, &driver->diags, &driver->spec);
 }
 
+static void add_sources_to_inputs(Driver *driver) {
+  Options *options = arena_copy(driver->arena, driver->options, sizeof *options);
+  options->inputs = (Words){0};
+  FOR_EACH (file, driver->spec.files) PUSH(driver->arena, options->inputs, *file);
+  FOR_EACH (file, driver->options->inputs) PUSH(driver->arena, options->inputs, *file);
+  driver->options = options;
+}
+
 bool with_kernels(Arena *arena, const Options *options, Wanted wanted,
                   bool (*work)(Driver *driver)) {
   Driver driver = {.arena = arena, .options = options, .diags = {.out = stderr}};
   Evidence evidence = {0};
   if (options->db || options->measured) driver.evidence = &evidence;
-  bool ok = load_kernels(&driver, wanted) &&
-            read_route_options(arena, options, driver.spec.kernels, &driver.routes) &&
-            open_evidence(arena, options, &evidence) && vouch_for_megakernels(&driver) &&
-            work(&driver);
+  bool ok = load_kernels(&driver, wanted);
+  add_sources_to_inputs(&driver);
+  ok = ok && read_route_options(arena, options, driver.spec.kernels, &driver.routes) &&
+       open_evidence(arena, options, &evidence) && vouch_for_megakernels(&driver) && work(&driver);
   close_evidence(&evidence);
   FOR_EACH (ir, driver.compiled) arena_free(&(*ir)->arena);
   arena_free(&driver.ir.arena);

@@ -43,7 +43,5 @@ struct Plan;
 bool compile_variants(struct Plan *plan, Variants *variants);
 // Compiles every loaded kernel for every target that it allows.
 bool build_artifact(Driver *driver, Targets targets, Artifact *artifact);
-// compile.c: writes the object or the library to exactly that path, with no header.
-bool write_code(Driver *driver, Artifact artifact, const char *path);
 
 #endif

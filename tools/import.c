@@ -189,17 +189,9 @@ bool load_model(Driver *driver, Wanted wanted) {
 
 // ---- Writing ----
 
-static Output *open_beside_model(const Driver *driver, Outputs *outputs, const char *path) {
-  FOR_EACH (file, driver->spec.files)
-    if (is_same_file(path, *file))
-      return fail_in(path, "the output would replace a file of the model"), NULL;
-  return open_output(outputs, path);
-}
-
 bool write_model_weights(const Driver *driver, Outputs *outputs, const char *stem) {
   if (!driver->options->model_weights) return true;
-  Output *output =
-      open_beside_model(driver, outputs, arena_printf(driver->arena, "%s.safetensors", stem));
+  Output *output = open_output(outputs, arena_printf(driver->arena, "%s.safetensors", stem));
   return output && write_tensor_file(output->file, driver->options->model_weights);
 }
 
@@ -209,8 +201,8 @@ static bool write_imported(Driver *driver) {
   const char *dot = strrchr(basename(path), '.');
   if (dot && !strcmp(dot, ".safetensors"))
     return fail_in(path, "-o names the spec, and the weights go beside it");
-  Outputs outputs = {.arena = driver->arena};
-  Output *spec = open_beside_model(driver, &outputs, path);
+  Outputs outputs = {driver->arena, driver->options->inputs};
+  Output *spec = open_output(&outputs, path);
   if (spec) fputs(text, spec->file);
   const char *stem = dot ? arena_strndup(driver->arena, path, (size_t)(dot - path)) : path;
   return finish_outputs(&outputs,

@@ -101,11 +101,11 @@ static bool race_candidates(Measuring *m) {
 
 // The file is opened first, so that a path that cannot be written wastes no measuring.
 static bool measure_and_write(Measuring *m) {
-  Outputs outputs = {.arena = m->race.stand.arena};
+  Outputs outputs = {m->race.stand.arena, m->options.inputs};
   bool writable = open_output(&outputs, m->options.tune);
   finish_outputs(&outputs, false);
   if (!writable || !race_candidates(m)) return false;
-  outputs = (Outputs){.arena = m->race.stand.arena};
+
   Output *output = open_output(&outputs, m->options.tune);
   if (output) {
     json_dumpf(m->report, output->file, JSON_INDENT(2));

@@ -80,7 +80,7 @@ static bool launch_and_check(Job *job) {
 // Timing launches the kernel again, so the results are written before it, and kept after it.
 static bool write_and_time(Job *job) {
   const Options *options = job->options;
-  Outputs outputs = {.arena = job->arena};
+  Outputs outputs = {job->arena, options->inputs};
   bool ok = (!options->out || write_results(job->values, options->out, &outputs)) &&
             (!options->bench || time_launches(job->launcher, (int)options->repeat, &job->timing));
   ok = ok && (!job->examine || job->examine(job->examiner, &outputs, &job->findings));

@@ -246,6 +246,20 @@ static bool check_usage(Arena *arena, Options *options) {
   return (!command->check_usage || command->check_usage(arena, options)) && check_together(options);
 }
 
+// ARGS are left out, and so is a profile that is to be saved again: a run may update those.
+static void list_inputs(Arena *arena, Options *options) {
+  const char *paths[] = {options->db,
+                         options->measured,
+                         options->report,
+                         options->promotion,
+                         options->save_profile ? NULL : options->profile,
+                         options->rdu.chip,
+                         options->rdu.baseline};
+  for (int n = 0; n < COUNT_OF(paths); n++)
+    if (paths[n]) PUSH(arena, options->inputs, paths[n]);
+  FOR_EACH (path, options->weights) PUSH(arena, options->inputs, *path);
+}
+
 static int run_in(Arena *arena, const Command *command, int argc, char **argv) {
   Options options = {.command = command};
   if (!read_words(arena, &options, argc, argv) ||
@@ -253,6 +267,7 @@ static int run_in(Arena *arena, const Command *command, int argc, char **argv) {
     suggest("'%s --help' lists the options", command->name);
     return EXIT_USAGE;
   }
+  list_inputs(arena, &options);
   if (options.help)
     print_help(command);
   else if (options.version)

@@ -57,7 +57,10 @@ struct Options {
   const Command *command;
   const char *file;
   Settings arguments;
-  Words operands;                         // of `kiln db`, whose `file` is the verb
+  Words operands; // of `kiln db`, whose `file` is the verb
+  // The files that the command reads, which no output may replace, and which a depfile names. The
+  // parser lists those that options name, and the driver puts the spec's own before them.
+  Words inputs;
   const struct TensorFile *model_weights; // an ONNX model's own, once the driver has read it
 
   // The kernel and the target.

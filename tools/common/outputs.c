@@ -53,6 +53,17 @@ static Output *add_output(Outputs *outputs, Output *output) {
   return output;
 }
 
+static bool may_replace(const Outputs *outputs, const Output *output) {
+  FOR_EACH (input, outputs->inputs)
+    if (is_same_file(output->path, *input))
+      return fail_in(output->path, "the output would replace this input") ||
+             suggest("give it another path");
+  FOR_EACH (other, outputs->files)
+    if ((*other)->destination && !strcmp((*other)->destination, output->destination))
+      return fail_in(output->path, "two outputs would go to this file");
+  return true;
+}
+
 Output *open_output(Outputs *outputs, const char *path) {
   if (!make_folders(outputs->arena, path)) return NULL;
   Output *output = NEW(outputs->arena, Output, 1);
@@ -66,6 +77,7 @@ Output *open_output(Outputs *outputs, const char *path) {
   char resolved[PATH_MAX];
   if (exists && realpath(path, resolved))
     output->destination = arena_printf(outputs->arena, "%s", resolved);
+  if (!may_replace(outputs, output)) return NULL;
   open_temporary(outputs, output, output->destination);
   if (exists && output->file) fchmod(fileno(output->file), status.st_mode & 0777);
   return add_output(outputs, output);

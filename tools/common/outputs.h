@@ -3,9 +3,8 @@
 #ifndef KILN_TOOLS_COMMON_OUTPUTS_H
 #define KILN_TOOLS_COMMON_OUTPUTS_H
 
-#include "support/arena.h"
 #include "tools/common/interrupts.h"
-#include <stdbool.h>
+#include "tools/common/options.h"
 #include <stdio.h>
 
 typedef struct {
@@ -16,9 +15,10 @@ typedef struct {
   Unfinished unfinished;
 } Output;
 
-// Start one as `Outputs outputs = {.arena = arena};`, and end it with `finish_outputs`.
+// Start one as `Outputs outputs = {arena, options->inputs};`, and end it with `finish_outputs`.
 typedef struct {
   Arena *arena;
+  Words inputs;
   LIST(Output *) files;
 } Outputs;
 
@@ -28,7 +28,7 @@ bool is_same_file(const char *a, const char *b); // a regular one
 
 // Those above the file at `path`.
 bool make_folders(Arena *arena, const char *path);
-// Creates any missing folders.
+// Creates any missing folders. Refuses to replace an input, or another of the outputs.
 Output *open_output(Outputs *outputs, const char *path);
 // A file beside `path` that `finish_outputs` always removes.
 Output *open_scratch(Outputs *outputs, const char *path);

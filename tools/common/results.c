@@ -1,6 +1,5 @@
 #include "tools/common/results.h"
 
-#include "tools/common/errors.h"
 #include "tools/common/npy.h"
 #include <string.h>
 
@@ -83,9 +82,7 @@ bool write_results(const Values *values, const char *folder, Outputs *outputs) {
     if (!is_output(&values->kernel->params[n])) continue;
     const Array *array = &values->arrays[n];
     const char *path = result_path(outputs->arena, folder, array->name);
-    FOR_EACH (earlier, outputs->files)
-      if (!strcmp((*earlier)->path, path))
-        return fail_in(path, "two results would go to this file");
+
     Output *output = open_output(outputs, path);
     if (!output) return false;
     npy_write(output->file, array);

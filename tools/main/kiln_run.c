@@ -120,7 +120,7 @@ static bool run_library(Arena *arena, const Options *options) {
 }
 
 static bool check_usage(Arena *arena, Options *options) {
-  (void)arena;
+  PUSH(arena, options->inputs, options->file);
   if (!options->tune && (options->budget || options->shard[1]))
     return fail_with("--budget and --shard need --tune");
   return !options->certify || !(options->arguments.count || options->defines.count) ||

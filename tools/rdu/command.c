@@ -92,37 +92,20 @@ static const char *section_path(Arena *arena, const char *path, int number) {
   return arena_printf(arena, "%.*s.%d%s", stem, path, number, path + stem);
 }
 
-static Output *open_report(const Driver *driver, Outputs *outputs, const char *path) {
-  const RduOptions *rdu = &driver->options->rdu;
-  bool is_input = is_same_file(path, driver->options->file) ||
-                  (rdu->chip && is_same_file(path, rdu->chip)) ||
-                  (rdu->baseline && is_same_file(path, rdu->baseline));
-  FOR_EACH (file, driver->spec.files) is_input |= is_same_file(path, *file);
-  bool is_taken = false;
-  FOR_EACH (output, outputs->files)
-    is_taken |= (*output)->temporary &&
-                (!strcmp(path, (*output)->path) || is_same_file(path, (*output)->path));
-  if (!is_input && !is_taken) return open_output(outputs, path);
-  fail_in(path, is_input ? "the report would overwrite this input"
-                         : "--html and --sdf3 would both write this file");
-  suggest("give the report another path");
-  return NULL;
-}
-
 static bool write_files(const Driver *driver, const Mapping *mapping, const json_t *report) {
   Arena *arena = driver->arena;
   const RduOptions *rdu = &driver->options->rdu;
-  Outputs outputs = {.arena = arena};
+  Outputs outputs = {arena, driver->options->inputs};
   bool ok = true;
   if (rdu->html) {
-    Output *page = open_report(driver, &outputs, rdu->html);
+    Output *page = open_output(&outputs, rdu->html);
     if (page) write_page(arena, page->file, report, mapping->kernel->loc.source);
     ok = page != NULL;
   }
   if (rdu->sdf3 && !mapping->sections.count)
     ok = fail_with("--sdf3 has no graph to write: there is no work at these sizes");
   for (int n = 0; ok && rdu->sdf3 && n < mapping->sections.count; n++) {
-    Output *graph = open_report(driver, &outputs, section_path(arena, rdu->sdf3, n + 1));
+    Output *graph = open_output(&outputs, section_path(arena, rdu->sdf3, n + 1));
     if (graph) write_sdf3(graph->file, mapping->sections.items[n], n + 1);
     ok = graph && close_output(graph);
   }

@@ -242,7 +242,7 @@ static bool certify_entry(Driver *driver) {
     return fail_in(driver->options->file, "the oracle runs only IR at the index level");
   Certifier c = {.claim = {driver},
                  .artifact = {.is_library = true},
-                 .outputs = {.arena = driver->arena},
+                 .outputs = {driver->arena, driver->options->inputs},
                  .passed = true};
   driver->routes.request.is_certified = true; // so that `auto` takes the route that it would like
   if (!choose_targets(driver, NULL, NULL, &c.targets) ||

@@ -111,9 +111,8 @@ static bool export_records(Task *task) {
   const Options *options = task->options;
   const char *path = options->operands.count ? options->operands.items[0] : options->output;
   if (!path || !strcmp(path, "-")) return store_visit(task->store, export_record, task);
-  if (is_same_file(path, store_path(task->store)))
-    return fail_in(path, "the output would replace the store");
-  Outputs outputs = {.arena = task->arena};
+  Outputs outputs = {task->arena};
+  PUSH(task->arena, outputs.inputs, store_path(task->store));
   Output *output = open_output(&outputs, path);
   if (output) task->out = output->file;
   return finish_outputs(&outputs, output && store_visit(task->store, export_record, task));

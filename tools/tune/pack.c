@@ -1,6 +1,7 @@
 // `kiln tune --pack`: writes a library of candidates for another machine, in the form that
 // tools/common/candidates.h describes.
 #include "tools/common/candidates.h"
+#include "tools/compile.h"
 #include "tools/tune/gauges.h"
 #include "tools/tune/session.h"
 #include <math.h>
