@@ -20,7 +20,8 @@ endif()
 
 if(TARGET kiln)
   add_executable(Kiln::kiln ALIAS kiln)
-  # `kiln` looks for these in ../share/kiln. The expression keeps a configuration's name off its path.
+  # `kiln` looks for the library in ../share/kiln. The expression keeps a configuration's name off
+  # its path.
   set_target_properties(kiln PROPERTIES RUNTIME_OUTPUT_DIRECTORY $<1:${PROJECT_BINARY_DIR}/bin>)
   set(kiln_bundled_folders library chips)
   file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/kiln)

@@ -11,6 +11,7 @@
 #include "tools/header.h"
 #include "tools/model.h"
 #include "tools/store/certificate.h"
+#include "tools/targets.h"
 #include "tools/vouch.h"
 #include <string.h>
 #include <sys/wait.h>

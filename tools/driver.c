@@ -2,161 +2,16 @@
 
 #include "backends/spirv/spirv.h"
 #include "ir/isolate.h"
-#include "ir/parse.h"
-#include "ir/print.h"
 #include "ir/verify.h"
 #include "passes/knobs.h"
 #include "runtime/vulkan/shader_abi.h"
-#include "support/text_file.h"
-#include "tools/bundled.h"
 #include "tools/common/errors.h"
-#include "tools/model.h"
 #include "tools/tune/plan.h"
-#include "tools/vouch.h"
 #include <stdlib.h>
 #include <string.h>
 
 _Static_assert((int)ROUTE_INTERPRETER == KILN_ABI_INTERPRETER && (int)ROUTE_FUSED == KILN_ABI_FUSED,
                "routes are stored as they are");
-
-enum { MAX_IR_MIB = 64 };
-
-// ---- Loading ----
-
-static const Source *read_source(Driver *driver, const char *path) {
-  FileBytes text = read_text_at(driver->arena, path, MAX_IR_MIB, &driver->diags);
-  if (!text.data) return NULL;
-  if (strlen(text.data) == text.length)
-    return arena_copy(driver->arena, &(Source){path, text.data}, sizeof(Source));
-  fail_in(path, "IR must be text, and this holds a NUL byte");
-  return NULL;
-}
-
-static bool load_ir(Driver *driver, Wanted wanted) {
-  const Options *options = driver->options;
-  if (options->defines.count) return fail_in(options->file, "-D does not apply to IR text");
-  const Source *source = read_source(driver, options->file);
-  PUSH(driver->arena, driver->spec.files, options->file);
-  Kernels all = {0}, *kept = &driver->spec.kernels;
-  if (!source || !parse_kernels(&driver->ir, source, &driver->diags, &all)) return false;
-  FOR_EACH (kernel, all) {
-    if (options->kernel && strcmp((*kernel)->name, options->kernel) != 0) continue;
-    const char *problem = verify_kernel(*kernel);
-    if (problem) fail_in(options->file, "in kernel '%s': %s", (*kernel)->name, problem);
-    driver->diags.errors += problem != NULL;
-    if (wanted == WANT_ENTRY) kept->count = 0;
-    PUSH(driver->arena, *kept, *kernel);
-  }
-  if (!kept->count && options->kernel)
-    return fail_in(options->file, "there is no kernel '%s'", options->kernel);
-  if (!kept->count) return fail_in(options->file, "there is no kernel in this file");
-  return !driver->diags.errors;
-}
-
-static bool load_kernels(Driver *driver, Wanted wanted) {
-  const Options *options = driver->options;
-  if (names_a_model(options->file) || options->command->id == COMMAND_IMPORT)
-    return load_model(driver, wanted);
-  const char *suffix = strrchr(options->file, '.');
-  if (suffix && !strcmp(suffix, ".kir")) return load_ir(driver, wanted);
-  // `opt` is for IR, so it takes any file but a spec as that, such as /dev/stdin.
-  if (options->command->id == COMMAND_OPT && !(suffix && !strcmp(suffix, ".kiln")))
-    return load_ir(driver, wanted);
-  SpecRequest request = {.path = options->file, .kernel = options->kernel, .wanted = wanted};
-  request.library = bundled_path(driver->arena, "library");
-  FOR_EACH (define, options->defines) {
-    PUSH(driver->arena, request.defines, (Define){define->name, define->value});
-  }
-  driver->request = request;
-  return load_spec(&driver->ir, &request, &driver->diags, &driver->spec);
-}
-
-static void add_sources_to_inputs(Driver *driver) {
-  Options *options = arena_copy(driver->arena, driver->options, sizeof *options);
-  options->inputs = (Words){0};
-  FOR_EACH (file, driver->spec.files) PUSH(driver->arena, options->inputs, *file);
-  FOR_EACH (file, driver->options->inputs) PUSH(driver->arena, options->inputs, *file);
-  driver->options = options;
-}
-
-bool with_kernels(Arena *arena, const Options *options, Wanted wanted,
-                  bool (*work)(Driver *driver)) {
-  Driver driver = {.arena = arena, .options = options, .diags = {.out = stderr}};
-  Evidence evidence = {0};
-  if (options->db || options->measured) driver.evidence = &evidence;
-  bool ok = load_kernels(&driver, wanted);
-  add_sources_to_inputs(&driver);
-  ok = ok && read_route_options(arena, options, driver.spec.kernels, &driver.routes) &&
-       open_evidence(arena, options, &evidence) && vouch_for_megakernels(&driver) && work(&driver);
-  close_evidence(&evidence);
-  FOR_EACH (ir, driver.compiled) arena_free(&(*ir)->arena);
-  arena_free(&driver.ir.arena);
-  return ok;
-}
-
-const Kernel *entry_kernel(const Driver *driver) {
-  return driver->spec.kernels.items[driver->spec.kernels.count - 1];
-}
-
-void print_kernels(FILE *out, Kernels kernels) {
-  FOR_EACH (kernel, kernels) {
-    if (kernel != kernels.items) fputc('\n', out);
-    print_kernel(out, *kernel);
-  }
-}
-
-// ---- Targets ----
-
-// "sm_100" comes before "sm_90a", and that before "sm_90".
-static int newest_first(const void *a, const void *b) {
-  return strverscmp(*(const char *const *)b, *(const char *const *)a);
-}
-
-static bool add_target(Driver *driver, Backend backend, const char *processor, Targets *targets) {
-  Target target = default_target(backend);
-  if (backend == BACKEND_VULKAN) target.matrix_unit = spirv_best_matrix_unit();
-  if (backend == BACKEND_CPU && !llvm_cpu_target_for(driver->arena, driver->options->triple,
-                                                     processor, &driver->diags, &target))
-    return false;
-  if (backend == BACKEND_CUDA &&
-      !llvm_gpu_target(driver->arena, processor, &driver->diags, &target))
-    return false;
-  PUSH(driver->arena, *targets, target);
-  return true;
-}
-
-// The runtime takes the first variant that the processor can run.
-static bool add_cpus(Driver *driver, const char *fallback, Targets *targets) {
-  Words given = driver->options->cpus;
-  if (!given.count) return add_target(driver, BACKEND_CPU, fallback, targets);
-  FOR_EACH (name, given)
-    if (!add_target(driver, BACKEND_CPU, *name, targets)) return false;
-  qsort(targets->items + targets->count - given.count, (size_t)given.count, sizeof(Target),
-        llvm_compare_cpus);
-  return true;
-}
-
-static bool add_gpus(Driver *driver, const char *fallback, Targets *targets) {
-  Words given = driver->options->gpus;
-  if (!given.count) return add_target(driver, BACKEND_CUDA, fallback, targets);
-  const char **names = arena_copy(driver->arena, given.items, sizeof *names * (size_t)given.count);
-  qsort(names, (size_t)given.count, sizeof *names, newest_first);
-  for (int n = 0; n < given.count; n++)
-    if (!add_target(driver, BACKEND_CUDA, names[n], targets)) return false;
-  return true;
-}
-
-bool choose_targets(Driver *driver, const char *cpu, const char *gpu, Targets *targets) {
-  const Options *options = driver->options;
-  Words named = options->targets;
-  if ((!named.count || has_word(named, "cpu")) &&
-      !add_cpus(driver, options->cpu ? options->cpu : cpu, targets))
-    return false;
-  if (has_word(named, "vulkan") && !add_target(driver, BACKEND_VULKAN, NULL, targets)) return false;
-  return !has_word(named, "cuda") || add_gpus(driver, gpu, targets);
-}
-
-// ---- Compiling ----
 
 // For tests, KILN_SCHEDULE holds moves, or else the seed of a random schedule.
 static Tuning *tuning_for_tests(Arena *arena) {

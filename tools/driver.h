@@ -1,5 +1,5 @@
-// The steps that the compiling commands share: load the file's kernels, describe the targets that
-// the options name, and take each kernel through the passes for each target.
+// The steps that the compiling commands share: load the file's kernels (load.c), and take each one
+// through the passes for each target (driver.c).
 #ifndef KILN_TOOLS_DRIVER_H
 #define KILN_TOOLS_DRIVER_H
 
@@ -28,11 +28,9 @@ typedef LIST(Target) Targets;
 bool with_kernels(Arena *arena, const Options *options, Wanted wanted,
                   bool (*work)(Driver *driver));
 const Kernel *entry_kernel(const Driver *driver);
+// What `-D` made that size or scalar input of the kernel, or with NULL of any kernel; or NULL.
+const Fixed *find_fixed(const Driver *driver, const Kernel *kernel, const char *name);
 void print_kernels(FILE *out, Kernels kernels);
-
-// One for each `--target`, but for CUDA one for each `--gpu`, newest first. The last two arguments
-// stand in for `--cpu` and `--gpu`, and may be NULL for the back end's own defaults.
-bool choose_targets(Driver *driver, const char *cpu, const char *gpu, Targets *targets);
 
 // Works on a copy of the kernel, which shares no node with it.
 Compilation start_compilation(Driver *driver, const Kernel *kernel, const Target *target);

@@ -3,6 +3,7 @@
 #include "tools/commands.h"
 #include "tools/common/json.h"
 #include "tools/common/timing.h"
+#include "tools/targets.h"
 #include "tools/tune/plan.h"
 #include <inttypes.h>
 

@@ -5,6 +5,7 @@
 #include "tools/common/errors.h"
 #include "tools/examine.h"
 #include "tools/subject.h"
+#include "tools/targets.h"
 
 static void collect_sources(Arena *arena, const Kernel *lowered, Reference *reference) {
   Nodes sites = sites_of(lowered);

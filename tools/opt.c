@@ -4,6 +4,7 @@
 #include "tools/commands.h"
 #include "tools/common/errors.h"
 #include "tools/driver.h"
+#include "tools/targets.h"
 #include <string.h>
 
 typedef LIST(const Pass *) Passes;

@@ -3,7 +3,6 @@
 #include "ir/scalar.h"
 #include "tools/common/errors.h"
 #include "tools/signature.h"
-#include <string.h>
 
 // ---- The interpreter, as a Reference ----
 
@@ -50,13 +49,6 @@ Interpreter *new_interpreter(Arena *arena, const Kernel *kernel) {
 
 // ---- Arguments ----
 
-static const Fixed *find_fixed(const Driver *driver, const char *name) {
-  FOR_EACH (fixed, driver->spec.fixed) {
-    if (!fixed->is_size && !strcmp(fixed->name, name)) return fixed;
-  }
-  return NULL;
-}
-
 static bool agrees_with(const Fixed *fixed, const Setting *argument) {
   Array scalar = {.name = fixed->name, .type = element_type_of(fixed->value->type)};
   uint64_t bits = scalar_to_bits(fixed->value->type, (Scalar){.imm = fixed->value->imm});
@@ -67,8 +59,8 @@ static bool agrees_with(const Fixed *fixed, const Setting *argument) {
 // A scalar that `-D` fixed is no longer a parameter, but it may be given again.
 static bool keep_open_arguments(const Driver *driver, Settings *kept) {
   FOR_EACH (argument, driver->options->arguments) {
-    const Fixed *fixed = find_fixed(driver, argument->name);
-    if (!fixed)
+    const Fixed *fixed = find_fixed(driver, NULL, argument->name);
+    if (!fixed || fixed->is_size)
       PUSH(driver->arena, *kept, *argument);
     else if (!agrees_with(fixed, argument))
       return false;
@@ -85,15 +77,4 @@ bool gather_values(const Driver *driver, Interpreter *interpreter, Settings defi
   *values = (Values){0};
   return keep_open_arguments(driver, &request.arguments) &&
          make_values(driver->arena, &request, driver->options, values);
-}
-
-// ---- The device ----
-
-const char *gpu_of(Arena *arena, const char *driver_info) {
-  const char *architecture = strstr(driver_info, "sm_");
-  if (!architecture) return NULL;
-  const char *names[] = {arena_printf(arena, "%sa", architecture), architecture};
-  for (int n = 0; n < COUNT_OF(names); n++)
-    if (llvm_gpu_target(arena, names[n], &(Diags){0}, &(Target){0})) return names[n];
-  return NULL;
 }

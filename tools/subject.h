@@ -1,5 +1,5 @@
 // What the commands that launch a spec's kernel need before they compile it: the interpreter as its
-// reference, its arguments, and the architecture of the device.
+// reference, and its arguments.
 #ifndef KILN_TOOLS_SUBJECT_H
 #define KILN_TOOLS_SUBJECT_H
 
@@ -22,9 +22,5 @@ Arguments arguments_for(const Interpreter *interpreter, const Values *values);
 // way.
 bool gather_values(const Driver *driver, Interpreter *interpreter, Settings defines,
                    Values *values);
-
-// The best name that the compiler knows for the architecture with which a CUDA adapter's
-// `driver_info` ends, which is "sm_90a" for "sm_90"; or NULL.
-const char *gpu_of(Arena *arena, const char *driver_info);
 
 #endif

@@ -1,6 +1,7 @@
 #include "tools/vouch.h"
 
 #include "tools/store/certificate.h"
+#include "tools/targets.h"
 
 static bool is_left_to_auto(const Driver *driver) {
   return has_word(driver->options->targets, "vulkan") && !driver->routes.request.is_forced;

@@ -11,6 +11,7 @@
 #include "tools/store/edges.h"
 #include "tools/store/store.h"
 #include "tools/store/verdict.h"
+#include "tools/targets.h"
 #include <string.h>
 #include <time.h>
 

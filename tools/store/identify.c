@@ -10,13 +10,6 @@
 
 // ---- Kernels ----
 
-static const Fixed *find_fixed(const Driver *driver, const Kernel *kernel, const char *name) {
-  FOR_EACH (fixed, driver->spec.fixed) {
-    if ((!kernel || fixed->kernel == kernel) && !strcmp(fixed->name, name)) return fixed;
-  }
-  return NULL;
-}
-
 // Loads the kernel again into `ir`, less the `-D`s of its sizes, of other kernels' inputs, and
 // perhaps of its own scalars.
 static const Kernel *reopen(const Driver *driver, const Kernel *kernel, bool scalars_too, Ir *ir) {

@@ -196,12 +196,6 @@ typedef struct {
   Map revisions; // by the hash of what they follow from
 } Sifter;
 
-static const Fixed *fixed_size(const Sifter *s, const char *name) {
-  FOR_EACH (fixed, s->plan->driver->spec.fixed)
-    if (fixed->kernel == s->plan->kernel && !strcmp(fixed->name, name)) return fixed;
-  return NULL;
-}
-
 // Why the record's sizes are not this build's, or NULL.
 static const char *other_class(const Sifter *s, const Record *record) {
   Arena *arena = s->plan->driver->arena;
@@ -209,7 +203,8 @@ static const char *other_class(const Sifter *s, const Record *record) {
   int count = s->open->sizes.count;
   int64_t *sizes = NEW(arena, int64_t, count);
   for (int n = 0; n < count; n++) {
-    const Fixed *fixed = fixed_size(s, s->open->sizes.items[n]->name);
+    const Fixed *fixed =
+        find_fixed(s->plan->driver, s->plan->kernel, s->open->sizes.items[n]->name);
     sizes[n] = fixed ? fixed->value->imm : json_integer_value(json_array_get(measured, (size_t)n));
   }
   const char *class = spell_size_class(arena, sizes, count);

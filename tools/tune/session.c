@@ -5,6 +5,7 @@
 #include "tools/common/errors.h"
 #include "tools/signature.h"
 #include "tools/store/identify.h"
+#include "tools/targets.h"
 #include "tools/tune/expect.h"
 #include "tools/tune/gauges.h"
 #include <inttypes.h>
