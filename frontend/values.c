@@ -17,7 +17,7 @@ Value real_value(double real, Loc loc) {
 
 bool is_literal(Value value) { return value.kind == VALUE_INTEGER || value.kind == VALUE_REAL; }
 
-Type computing_type(Type type) { return type == T_F16 || type == T_BF16 ? T_F32 : type; }
+static Type computing_type(Type type) { return type == T_F16 || type == T_BF16 ? T_F32 : type; }
 
 Type type_alone(Value value) {
   if (value.kind == VALUE_TYPED) return value.node->type;

@@ -46,8 +46,6 @@ Value integer_value(Exact integer, Loc loc);
 Value real_value(double real, Loc loc);
 bool is_literal(Value value);
 
-// f32 for f16 and bf16, and otherwise the type itself.
-Type computing_type(Type type);
 // The type that it has where nothing lends it one.
 Type type_alone(Value value);
 // For messages: "f32", "a float literal".

@@ -5,6 +5,7 @@
 #include "runtime/context.h"
 #include "tools/common/errors.h"
 #include "tools/common/profile.h"
+#include "tools/common/timing.h"
 #include "tools/common/trace.h"
 #include <time.h>
 
@@ -65,12 +66,6 @@ typedef struct {
   int64_t count;
 } Recording;
 
-static double host_ns(void) {
-  struct timespec time;
-  clock_gettime(CLOCK_MONOTONIC, &time);
-  return (double)time.tv_sec * 1e9 + (double)time.tv_nsec;
-}
-
 static bool moved(const KilnDevice *device, KilnStatus status) {
   return !status || fail_with("%s", kiln_context_message(device->context));
 }
@@ -84,7 +79,7 @@ static bool record(Launcher *launcher, int64_t most, Recording *out) {
   if (!restore_inouts(launcher) ||
       !moved(device, device->driver->upload(device, pool, &tasks, sizeof tasks)))
     return false;
-  out->host_ns = host_ns();
+  out->host_ns = now_ns();
   if (!launch_and_wait(launcher, 1) ||
       !moved(device, device->driver->download(device, pool, &tasks, sizeof tasks)))
     return false;

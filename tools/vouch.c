@@ -28,7 +28,7 @@ bool vouch_for_megakernels(Driver *driver) {
     return false;
   Variants variants = artifact.kernels.items[0];
   *is_certified = !has_vulkan_megakernel(variants) ||
-                  has_certificate(driver, entry_kernel(driver), variants, BACKEND_VULKAN, NULL);
+                  has_certificate(driver, entry_kernel(driver), variants, BACKEND_VULKAN);
   return true;
 }
 

@@ -7,7 +7,8 @@ const char *banking_name(Banking banking) {
   return NAMES[banking];
 }
 
-int strided_conflict(int lanes, int banks, int64_t stride) {
+// The cycles that a vector access with that stride in words takes.
+static int strided_conflict(int lanes, int banks, int64_t stride) {
   if (!stride) return 1; // one word, for all the lanes
   return (int)((lanes * common_divisor(stride, banks) + banks - 1) / banks);
 }

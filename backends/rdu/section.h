@@ -191,8 +191,7 @@ void cost_section(Section *s);
 
 // ---- banks.c
 const char *banking_name(Banking banking);
-// The cycles that a vector access with that stride in words takes.
-int strided_conflict(int lanes, int banks, int64_t stride);
+
 void choose_banking(const Design *design, Edge *edge);
 // The PMUs that hold that many bytes in the edge's mode.
 int pmus_to_hold(const Chip *chip, const Edge *edge, double bytes);

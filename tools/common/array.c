@@ -25,8 +25,8 @@ bool same_shape(Shape a, Shape b) {
   return a.rank == b.rank && !memcmp(a.extents, b.extents, sizeof(int64_t) * (size_t)a.rank);
 }
 
-ShapeSpelling spell_shape(Shape shape) {
-  ShapeSpelling out = {"["};
+ShapeText spell_shape(Shape shape) {
+  ShapeText out = {"["};
   size_t length = 1;
   for (int axis = 0; axis < shape.rank; axis++)
     length += (size_t)snprintf(out.text + length, sizeof out.text - length, "%s%" PRId64,
@@ -35,7 +35,7 @@ ShapeSpelling spell_shape(Shape shape) {
   return out;
 }
 
-Shape subscripts_of(Shape shape, int64_t position) {
+Shape subscripts_at(Shape shape, int64_t position) {
   Shape subscripts = shape;
   for (int axis = shape.rank - 1; axis >= 0; axis--) {
     subscripts.extents[axis] = position % shape.extents[axis];
@@ -44,8 +44,8 @@ Shape subscripts_of(Shape shape, int64_t position) {
   return subscripts;
 }
 
-ShapeSpelling spell_position(Shape shape, int64_t position) {
-  return shape.rank ? spell_shape(subscripts_of(shape, position)) : (ShapeSpelling){""};
+ShapeText spell_position(Shape shape, int64_t position) {
+  return shape.rank ? spell_shape(subscripts_at(shape, position)) : (ShapeText){""};
 }
 
 size_t array_bytes(const Array *array) {

@@ -21,15 +21,15 @@ typedef struct {
 
 typedef struct {
   char text[ARRAY_MAX_RANK * 24];
-} ShapeSpelling;
+} ShapeText;
 
 // The number of elements, or -1 if an extent is negative or there are too many to address.
 int64_t shape_count(Shape shape);
 bool same_shape(Shape a, Shape b);
-ShapeSpelling spell_shape(Shape shape); // "[2, 3]"
+ShapeText spell_shape(Shape shape); // "[2, 3]"
 // The subscripts of the element at a row-major position.
-Shape subscripts_of(Shape shape, int64_t position);
-ShapeSpelling spell_position(Shape shape, int64_t position); // "[1, 0]"; nothing for a scalar
+Shape subscripts_at(Shape shape, int64_t position);
+ShapeText spell_position(Shape shape, int64_t position); // "[1, 0]"; nothing for a scalar
 
 size_t array_bytes(const Array *array);
 // Memory and swap. Where the system overcommits, asking for more would succeed, and be killed

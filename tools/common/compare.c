@@ -92,7 +92,7 @@ static json_t *worst_json(const Comparison *comparison) {
   if (!comparison->compared) return json_null();
   const Array *array = comparison->array;
   return json_pack("{s:o, s:o, s:o, s:o}", "at",
-                   shape_json(subscripts_of(array->shape, comparison->worst)), "got",
+                   shape_json(subscripts_at(array->shape, comparison->worst)), "got",
                    element_json(array->type, comparison->got), "want",
                    element_json(array->type, comparison->want), "share_of_tolerance",
                    real_json(comparison->share));

@@ -15,10 +15,10 @@ size_t element_bytes(DLDataType type) { return type.bits / 8; }
 
 bool same_element_type(DLDataType a, DLDataType b) { return a.code == b.code && a.bits == b.bits; }
 
-Spelling spell_element_type(DLDataType type) {
+ShortText spell_element_type(DLDataType type) {
   static const char *const prefixes[] = {
       [kDLInt] = "i", [kDLUInt] = "u", [kDLFloat] = "f", [kDLBfloat] = "bf"};
-  Spelling name = {"bool"};
+  ShortText name = {"bool"};
   if (kind_of(type) != KIND_BOOL)
     snprintf(name.text, sizeof name.text, "%s%d", prefixes[type.code], type.bits);
   return name;
@@ -117,8 +117,8 @@ bool integer_fits(DLDataType type, __int128 value) {
 }
 
 // The fewest digits that read back. A 16-bit float is spelled as the f32 that it equals.
-static Spelling spell_real(double value, bool is_double) {
-  Spelling out = {"nan"};
+static ShortText spell_real(double value, bool is_double) {
+  ShortText out = {"nan"};
   if (isnan(value)) return out;
   if (fabs(value) < 1e9 && value == trunc(value)) {
     snprintf(out.text, sizeof out.text, "%.0f", value);
@@ -132,10 +132,10 @@ static Spelling spell_real(double value, bool is_double) {
   return out;
 }
 
-Spelling spell_element(DLDataType type, Number value) {
+ShortText spell_element(DLDataType type, Number value) {
   if (kind_of(type) == KIND_FLOAT) return spell_real(value.real, type.bits == 64);
-  if (kind_of(type) == KIND_BOOL) return value.integer ? (Spelling){"true"} : (Spelling){"false"};
-  Spelling out;
+  if (kind_of(type) == KIND_BOOL) return value.integer ? (ShortText){"true"} : (ShortText){"false"};
+  ShortText out;
   bool negative = value.integer < 0;
   snprintf(out.text, sizeof out.text, "%s%" PRIu64, negative ? "-" : "",
            (uint64_t)(negative ? -value.integer : value.integer));

@@ -15,12 +15,12 @@ typedef union {
 
 typedef struct {
   char text[48];
-} Spelling;
+} ShortText;
 
 Kind kind_of(DLDataType type);
 size_t element_bytes(DLDataType type);
 bool same_element_type(DLDataType a, DLDataType b);
-Spelling spell_element_type(DLDataType type);
+ShortText spell_element_type(DLDataType type);
 
 Number get_element(DLDataType type, const void *data, int64_t position);
 // Rounds a float to nearest, ties to even. An integer must fit.
@@ -30,6 +30,6 @@ Number rounded_element(DLDataType type, Number value);
 bool integer_fits(DLDataType type, __int128 value);
 
 // Text that reads back as the same element.
-Spelling spell_element(DLDataType type, Number value);
+ShortText spell_element(DLDataType type, Number value);
 
 #endif

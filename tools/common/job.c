@@ -17,27 +17,6 @@ typedef struct {
   Findings findings;
 } Job;
 
-// The same inputs with outputs of their own, for the interpreter to fill.
-typedef struct {
-  Values values;
-  Array *masks;
-  uint8_t **exempt;
-} Wanted;
-
-static bool make_wanted(const Job *job, Wanted *wanted) {
-  for (int n = 0; n < job->values->kernel->param_count; n++) {
-    const KilnParamDef *param = &job->values->kernel->params[n];
-    Array *array = &wanted->values.arrays[n];
-    *array = job->values->arrays[n];
-    if (!is_output(param)) continue;
-    wanted->masks[n] = (Array){array->name, {kDLUInt, 8, 1}, array->shape, NULL};
-    if (!allocate_array(array) || !allocate_array(&wanted->masks[n])) return false;
-    wanted->exempt[n] = wanted->masks[n].data;
-    if (param->role == KILN_ABI_INOUT) restore_inout(job->values, n, array);
-  }
-  return true;
-}
-
 static Comparison *add_comparison(Job *job, int param) {
   PUSH(job->arena, job->comparisons,
        (Comparison){.param = &job->values->kernel->params[param],
@@ -48,16 +27,22 @@ static Comparison *add_comparison(Job *job, int param) {
 static bool check_with_reference(Job *job) {
   const KilnKernel *kernel = job->values->kernel;
   const Reference *reference = job->launcher->reference;
-  Wanted wanted = {*job->values, NEW(job->arena, Array, kernel->param_count),
-                   NEW(job->arena, uint8_t *, kernel->param_count)};
-  wanted.values.arrays = NEW(job->arena, Array, kernel->param_count);
-  bool ok = make_wanted(job, &wanted) && reference->run(reference, &wanted.values, wanted.exempt);
-  for (int n = 0; n < kernel->param_count; n++) {
+  Values wanted;
+  Array *masks = NEW(job->arena, Array, kernel->param_count);
+  uint8_t **exempt = NEW(job->arena, uint8_t *, kernel->param_count);
+  bool ok = share_inputs(job->arena, job->values, &wanted);
+  for (int n = 0; ok && n < kernel->param_count; n++) {
     if (!is_output(&kernel->params[n])) continue;
-    if (ok) compare_with_array(add_comparison(job, n), &wanted.values.arrays[n], wanted.exempt[n]);
-    free_array(&wanted.values.arrays[n]);
-    free_array(&wanted.masks[n]);
+    masks[n] = (Array){wanted.arrays[n].name, {kDLUInt, 8, 1}, wanted.arrays[n].shape};
+    ok = allocate_array(&masks[n]);
+    exempt[n] = masks[n].data;
   }
+  ok = ok && reference->run(reference, &wanted, exempt);
+  for (int n = 0; n < kernel->param_count; n++) {
+    if (ok && exempt[n]) compare_with_array(add_comparison(job, n), &wanted.arrays[n], exempt[n]);
+    free_array(&masks[n]);
+  }
+  free_outputs(&wanted);
   return ok;
 }
 

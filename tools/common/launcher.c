@@ -74,16 +74,21 @@ static bool move_to_device(Launcher *launcher) {
   return true;
 }
 
-bool open_launcher(Launcher *launcher) {
+void point_at_host_arrays(Launcher *launcher) {
   int count = launcher->values->kernel->param_count;
-  launcher->on_device = NEW(launcher->arena, bool, count);
-  if (!launcher->context) return true;
   launcher->tensors = NEW(launcher->arena, DLTensor, count);
   launcher->args = NEW(launcher->arena, const DLTensor *, count);
   for (int n = 0; n < count; n++) {
     launcher->tensors[n] = tensor_of(&launcher->values->arrays[n]);
     launcher->args[n] = &launcher->tensors[n];
   }
+}
+
+bool open_launcher(Launcher *launcher) {
+  int count = launcher->values->kernel->param_count;
+  launcher->on_device = NEW(launcher->arena, bool, count);
+  if (!launcher->context) return true;
+  point_at_host_arrays(launcher);
   KilnStatus status = kiln_instance_create(launcher->context, launcher->kernel, launcher->args,
                                            count, &launcher->instance);
   return succeeded(launcher, status) && (!launches_on_gpu(launcher) || move_to_device(launcher));

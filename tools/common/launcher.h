@@ -29,6 +29,9 @@ typedef struct {
   bool *on_device;
 } Launcher;
 
+// Sets `tensors` and `args`, which opening does too.
+void point_at_host_arrays(Launcher *launcher);
+
 // Each of these returns false after reporting an error.
 
 // Call `close_launcher` even after a failure.

@@ -63,13 +63,7 @@ static bool time_bursts(Stream *s, int length, double *ns) {
 
 bool add_message_timing(json_t *report, Launcher launcher, int repeat) {
   if (!launcher.kernel->ring) return true;
-  int count = launcher.kernel->param_count;
-  launcher.tensors = NEW(launcher.arena, DLTensor, count);
-  launcher.args = NEW(launcher.arena, const DLTensor *, count);
-  for (int n = 0; n < count; n++) {
-    launcher.tensors[n] = tensor_of(&launcher.values->arrays[n]);
-    launcher.args[n] = &launcher.tensors[n];
-  }
+  point_at_host_arrays(&launcher);
   Stream stream = {launcher, repeat};
   double alone, streamed;
   if (!time_bursts(&stream, 1, &alone) ||

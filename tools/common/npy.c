@@ -40,7 +40,7 @@ static bool take(const char **at, const char *text) {
   return true;
 }
 
-static bool take_string(const char **at, Spelling *out) {
+static bool take_string(const char **at, ShortText *out) {
   if (!take(at, "'") && !take(at, "\"")) return false;
   const char *end = strchr(*at, (*at)[-1]);
   if (!end) return false;
@@ -52,7 +52,7 @@ static bool take_string(const char **at, Spelling *out) {
 static bool malformed(const Npy *npy) { return fail_in(npy->path, "the .npy header is malformed"); }
 
 static bool parse_descr(Npy *npy, const char **at) {
-  Spelling descr;
+  ShortText descr;
   if (take(at, "[")) return fail_in(npy->path, "it holds records, not plain numbers");
   if (!take_string(at, &descr)) return malformed(npy);
   bool has_order = strspn(descr.text, "<>|=") > 0;
@@ -94,7 +94,7 @@ static bool parse_header(Npy *npy, const char *at) {
   unsigned seen = 0;
   if (!take(&at, "{")) return malformed(npy);
   while (!take(&at, "}")) {
-    Spelling key;
+    ShortText key;
     if (!take_string(&at, &key) || !take(&at, ":")) return malformed(npy);
     int n = 0;
     while (n < COUNT_OF(fields) && strcmp(key.text, fields[n].key) != 0) n++;
@@ -246,7 +246,7 @@ static void write_header_for(FILE *out, DLDataType type, Shape shape) {
   const char *descr = "";
   for (int n = 0; n < COUNT_OF(FILE_TYPES); n++)
     if (same_element_type(FILE_TYPES[n].type, type)) descr = FILE_TYPES[n].descr;
-  ShapeSpelling extents = spell_shape(shape);
+  ShapeText extents = spell_shape(shape);
   char header[sizeof extents + 64];
   int length = snprintf(header, sizeof header,
                         "{'descr': '%c%s', 'fortran_order': False, 'shape': (%.*s%s), }",

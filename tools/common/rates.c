@@ -1,8 +1,8 @@
 // Measures what the static cost model needs to know of a device, by timing two gauge kernels.
+#include "runtime/cpu/machine.h"
 #include "tools/common/stand.h"
 #include "tools/common/timing.h"
 #include <math.h>
-#include <sched.h>
 #include <string.h>
 
 // Elements. A copy must overflow the last cache, and arithmetic must outlast a launch.
@@ -46,10 +46,9 @@ static bool read_gauge(Stand *stand, KilnContext *context, const KilnKernel *gau
 }
 
 static int workers_of(const Stand *stand, bool is_gpu) {
-  cpu_set_t allowed;
+
   if (is_gpu) return GPU_WORKERS;
-  if (stand->options->threads) return (int)stand->options->threads;
-  return sched_getaffinity(0, sizeof allowed, &allowed) ? 1 : CPU_COUNT(&allowed);
+  return stand->options->threads ? (int)stand->options->threads : kiln_cpu_default_threads();
 }
 
 json_t *measure_rates(Stand *stand, KilnContext *context) {

@@ -30,7 +30,6 @@ struct Stand {
   // Each gives NULL after reporting an error.
   const KilnKernel *(*load)(Stand *stand, json_t *candidate);
   const KilnKernel *(*load_gauge)(Stand *stand, Gauge gauge);
-  void *context;
 
   Launcher launcher; // of the default
   Array *outputs;    // the default's, by parameter

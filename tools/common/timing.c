@@ -145,11 +145,11 @@ bool time_launches(Launcher *launcher, int repeat, Timing *timing) {
   return true;
 }
 
-Spelling spell_time(double ns) {
+ShortText spell_time(double ns) {
   static const char *const units[] = {"ns", "us", "ms", "s"};
   int unit = 0;
   for (; ns >= 1000 && unit + 1 < COUNT_OF(units); unit++) ns /= 1000;
-  Spelling out;
+  ShortText out;
   snprintf(out.text, sizeof out.text, "%.4g %s", ns, units[unit]);
   return out;
 }

@@ -29,6 +29,6 @@ bool time_turn(Launcher *launcher, int batch, double *ns);
 
 double now_ns(void);
 double median_in(double *times, int count); // sorts them
-Spelling spell_time(double ns);
+ShortText spell_time(double ns);
 
 #endif

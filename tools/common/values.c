@@ -337,3 +337,26 @@ void free_values(Values *values) {
   }
   close_weights(&values->weights);
 }
+
+bool share_inputs(Arena *arena, const Values *from, Values *to) {
+  const KilnKernel *kernel = from->kernel;
+  *to = *from;
+  to->arrays = NEW(arena, Array, kernel->param_count);
+  for (int n = 0; n < kernel->param_count; n++) {
+    Array *array = &to->arrays[n];
+    *array = from->arrays[n];
+    if (!is_output(&kernel->params[n])) continue;
+    *array = (Array){.name = array->name, .type = array->type, .shape = array->shape};
+    if (!allocate_array(array)) return false;
+    if (kernel->params[n].role == KILN_ABI_INOUT)
+      restore_inout(from, n, array);
+    else
+      poison(array);
+  }
+  return true;
+}
+
+void free_outputs(Values *values) {
+  for (int n = 0; values->kernel && n < values->kernel->param_count; n++)
+    if (is_output(&values->kernel->params[n])) free_array(&values->arrays[n]);
+}

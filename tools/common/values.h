@@ -30,6 +30,11 @@ typedef struct {
 // Returns false after reporting an error. Call `free_values` either way.
 bool make_values(Arena *arena, const ValueRequest *request, const Options *options, Values *values);
 void free_values(Values *values);
+
+// Gives `to` the same inputs, and outputs of its own that are as before any launch. Returns false
+// after reporting an error. Call `free_outputs` either way.
+bool share_inputs(Arena *arena, const Values *from, Values *to);
+void free_outputs(Values *values); // accepts zeroed ones
 // For a scalar that is given both by `-D` and as an argument: reports it if `text` is another
 // value.
 bool check_repeated(const Array *scalar, const char *text);

@@ -60,8 +60,7 @@ static Key wanted_of(const Search *search, const Record *record) {
   return key;
 }
 
-bool has_certificate(Driver *driver, const Kernel *kernel, Variants variants, Backend backend,
-                     const int64_t *open_sizes) {
+bool has_certificate(Driver *driver, const Kernel *kernel, Variants variants, Backend backend) {
   Arena *arena = driver->arena;
   Store *store = driver->options->db ? open_store(arena, driver->options->db, STORE_READ) : NULL;
   Search search = {driver};
@@ -69,9 +68,7 @@ bool has_certificate(Driver *driver, const Kernel *kernel, Variants variants, Ba
   if (store && start_search(&search, store, kernel, variants, backend) && search.has_adapter) {
     FOR_EACH (record, search.records) {
       Key key = wanted_of(&search, record);
-      if (open_sizes)
-        key.sizes = spell_sizes(arena, all_sizes(arena, &search.identity, open_sizes),
-                                search.identity.size_count);
+
       found |= !count_differences(&record->key, &key, OF_ALL);
     }
   }
@@ -87,9 +84,7 @@ static Key wanted_for_build(const Search *search, const Record *record) {
   Key key = wanted_of(search, record);
   bool is_reported = json_is_true(json_object_get(record->value, "from_report"));
   if (search->has_adapter && !is_reported) return key;
-  for (int n = 0; n < KEY_COMPONENTS; n++)
-    if (key_component(n)->part == OF_ADAPTER)
-      set_component(&key, n, get_component(&record->key, n));
+  copy_parts(&key, &record->key, OF_ADAPTER);
   key.backend = search->wanted.backend;
   key.cuda = record->key.cuda;
   return key;

@@ -8,10 +8,9 @@
 void add_work_to_key(Arena *arena, const KernelIdentity *identity, Variants variants,
                      Backend backend, Key *key);
 
-// Whether the store that `--db` names has a certificate for this code on this machine's adapter.
-// `open_sizes` are as Values has them, or NULL to accept any.
-bool has_certificate(Driver *driver, const Kernel *kernel, Variants variants, Backend backend,
-                     const int64_t *open_sizes);
+// Whether the store that `--db` names has a certificate for this code on this machine's adapter,
+// at any values of the open sizes.
+bool has_certificate(Driver *driver, const Kernel *kernel, Variants variants, Backend backend);
 
 // For `--require-certified`: gives each kernel its certificates, or reports each kernel and back
 // end that has none, and returns false.

@@ -40,7 +40,7 @@ bool store_failed(const Store *store) {
   return fail_in(store->path, "cannot use this store: %s", message);
 }
 
-bool execute(Store *store, const char *sql) {
+static bool execute(Store *store, const char *sql) {
   return sqlite3_exec(store->db, sql, NULL, NULL, NULL) == SQLITE_OK || store_failed(store);
 }
 

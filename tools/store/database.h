@@ -18,6 +18,5 @@ struct Store {
 // Reports the connection's latest error, and returns false.
 bool store_failed(const Store *store);
 bool report_corrupt(const Store *store, const char *reason);
-bool execute(Store *store, const char *sql);
 
 #endif

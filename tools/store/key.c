@@ -107,6 +107,11 @@ Key key_parts(Key key, KeyParts parts) {
   return key;
 }
 
+void copy_parts(Key *to, const Key *from, KeyParts parts) {
+  for (int n = 0; n < KEY_COMPONENTS; n++)
+    if (COMPONENTS[n].part & parts) set_component(to, n, get_component(from, n));
+}
+
 const char *spell_sizes(Arena *arena, const int64_t *sizes, int count) {
   const char *text = "";
   for (int n = 0; n < count; n++)

@@ -52,6 +52,7 @@ bool key_for_reported_adapter(Arena *arena, json_t *adapter, Key *key);
 
 // The components of those parts, and NULL for the others.
 Key key_parts(Key key, KeyParts parts);
+void copy_parts(Key *to, const Key *from, KeyParts parts);
 
 // "4096,1000", and its class "2^12,2^9". A size of zero is in the class "0".
 const char *spell_sizes(Arena *arena, const int64_t *sizes, int count);

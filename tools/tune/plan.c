@@ -28,8 +28,7 @@ static void pass_over(Plan *plan, const Record *record, const char *reason) {
 // How the record's adapter, tools or tolerance differ from the plan's, or NULL.
 static const char *mismatch_in(const Plan *plan, const Record *record) {
   Key wanted = record->key;
-  for (int n = 0; n < KEY_COMPONENTS; n++)
-    if (key_component(n)->part != OF_WORK) set_component(&wanted, n, get_component(&plan->key, n));
+  copy_parts(&wanted, &plan->key, OF_ADAPTER | OF_TOOLS);
   if (wanted.tolerance && *wanted.tolerance) wanted.tolerance = plan->key.tolerance;
   return describe_differences(plan->driver->arena, &record->key, &wanted, OF_ALL);
 }
@@ -131,9 +130,7 @@ static bool recorded_adapter(Plan *plan, RecordKind kind, const char *op) {
   }
   if (!newest) return false;
   plan->key = key_for_backend(plan->driver->arena, backend_named(plan->target.name));
-  for (int n = 0; n < KEY_COMPONENTS; n++)
-    if (key_component(n)->part == OF_ADAPTER)
-      set_component(&plan->key, n, get_component(&newest->key, n));
+  copy_parts(&plan->key, &newest->key, OF_ADAPTER);
   plan->key.cuda = newest->key.cuda;
   return true;
 }
