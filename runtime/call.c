@@ -22,7 +22,7 @@ KilnStatus kiln_call_init(Call *call, KilnContext *context, const KilnKernel *ke
 
 void kiln_call_release(Call *call) { kiln_host_release(call->context, call->slots); }
 
-static KilnStatus refuse(const Call *call, int32_t param, const char *problem) {
+KilnStatus kiln_call_refuse(const Call *call, int32_t param, const char *problem) {
   return kiln_fail(call->context, KILN_INVALID_ARGUMENT, "argument '%s' %s",
                    call->kernel->params[param].name, problem);
 }
@@ -35,8 +35,9 @@ static uint64_t bits_of(const KilnParamDef *param, const DLTensor *scalar) {
 }
 
 static KilnStatus read_scalar(Call *call, int32_t param, const DLTensor *arg) {
-  if (!is_on_host(arg)) return refuse(call, param, "is a scalar, and must be in host memory");
-  if (!arg->data) return refuse(call, param, "has NULL data");
+  if (!is_on_host(arg))
+    return kiln_call_refuse(call, param, "is a scalar, and must be in host memory");
+  if (!arg->data) return kiln_call_refuse(call, param, "has NULL data");
   call->values[param] = bits_of(&call->kernel->params[param], arg);
   return KILN_OK;
 }
@@ -51,7 +52,7 @@ KilnStatus kiln_call_take(Call *call, const DLTensor *const *args, int32_t count
     if (!has_role(call, i, roles)) continue;
     const KilnParamDef *param = &kernel->params[i];
     const DLTensor *arg = call->args[i] = args ? args[i] : NULL;
-    if (!arg) return refuse(call, i, "is NULL");
+    if (!arg) return kiln_call_refuse(call, i, "is NULL");
     if (!kiln_check_type(param, arg, &call->bytes[i], &call->context->message))
       return KILN_INVALID_ARGUMENT;
     KilnStatus status = param->role == KILN_ABI_SCALAR ? read_scalar(call, i, arg) : KILN_OK;
@@ -75,7 +76,7 @@ static KilnStatus check_extents(const Call *call) {
   return agree ? KILN_OK : KILN_INVALID_ARGUMENT;
 }
 
-static KilnStatus bind(Call *call) {
+KilnStatus kiln_call_bind(Call *call) {
   if (!bind_sizes(call)) return KILN_INVALID_ARGUMENT;
   compute_extents(call, call->extents);
   return check_extents(call);
@@ -115,7 +116,7 @@ KilnStatus kiln_call_bind_launch(Call *call, const DLTensor *const *args, int32_
   if (call->bound && args && count == call->kernel->param_count && take_if_same(call, args))
     return KILN_OK;
   KilnStatus status = kiln_call_take(call, args, count, INPUTS | OUTPUTS);
-  if (!status) status = bind(call);
+  if (!status) status = kiln_call_bind(call);
   call->bound = !status;
   return status;
 }
@@ -158,17 +159,10 @@ KilnStatus kiln_call_bind_residents(Call *call) {
   return check_extents(call);
 }
 
-static bool overlap(const Call *call, int32_t a, int32_t b) {
-  uint64_t start_a = address_of(call->args[a]), start_b = address_of(call->args[b]);
-  return start_a < start_b + (uint64_t)call->bytes[b] &&
-         start_b < start_a + (uint64_t)call->bytes[a] && call->bytes[a] && call->bytes[b] &&
-         is_on_host(call->args[a]) == is_on_host(call->args[b]);
-}
-
 static KilnStatus check_apart(const Call *call, int32_t output) {
   const KilnParamDef *params = call->kernel->params;
   for (int32_t i = 0, count = call->kernel->param_count; i < count; i++)
-    if (i != output && params[i].role != KILN_ABI_SCALAR && overlap(call, output, i))
+    if (i != output && params[i].role != KILN_ABI_SCALAR && overlaps(call, output, call, i))
       return kiln_fail(call->context, KILN_INVALID_ARGUMENT,
                        "argument '%s' is written, so it may not overlap '%s'", params[output].name,
                        params[i].name);
@@ -181,13 +175,21 @@ KilnStatus kiln_call_place(Call *call, const KilnDevice *device, unsigned roles)
   for (int32_t i = 0; i < count; i++) {
     if (!((roles & TENSORS) >> params[i].role & 1)) continue;
     const char *problem = kiln_check_memory(device, call->args[i], call->bytes[i]);
-    if (problem) return refuse(call, i, problem);
+    if (problem) return kiln_call_refuse(call, i, problem);
     call->values[i] = address_of(call->args[i]);
   }
   KilnStatus status = KILN_OK;
   for (int32_t i = count - 1; i >= 0 && !status; i--)
     if ((roles & OUTPUTS) >> params[i].role & 1) status = check_apart(call, i);
   return status;
+}
+
+void kiln_call_keep(Call *call, int32_t param, KeptTensor *kept) {
+  kept->tensor = *call->args[param];
+  for (int axis = 0; axis < kept->tensor.ndim; axis++) kept->shape[axis] = kept->tensor.shape[axis];
+  kept->tensor.shape = kept->shape;
+  kept->tensor.strides = NULL;
+  call->args[param] = &kept->tensor;
 }
 
 static KilnStatus copy_extents(const Call *call, int32_t param, int64_t *shape) {
@@ -202,7 +204,7 @@ static KilnStatus copy_extents(const Call *call, int32_t param, int64_t *shape) 
   for (int32_t i = 0; i < param; i++) extents += kernel->params[i].rank;
   DLTensor tensor = {.ndim = def->rank, .dtype = {0, (uint8_t)def->type_bits, 1}, .shape = extents};
   const char *problem = kiln_measure_tensor(&tensor, &bytes);
-  if (problem) return refuse(call, param, problem);
+  if (problem) return kiln_call_refuse(call, param, problem);
   memcpy(shape, extents, (size_t)def->rank * sizeof *shape);
   return KILN_OK;
 }
@@ -214,7 +216,7 @@ KilnStatus kiln_result_shape(KilnContext *context, const KilnKernel *kernel,
   Call call;
   KilnStatus status = kiln_call_init(&call, context, kernel);
   if (!status) status = kiln_call_take(&call, args, count, INPUTS | RESIDENTS);
-  if (!status) status = bind(&call);
+  if (!status) status = kiln_call_bind(&call);
   if (!status) status = copy_extents(&call, param, shape);
   kiln_call_release(&call);
   return status;

@@ -33,12 +33,13 @@ bool kiln_is_readable(const KilnKernel *kernel);
 // The caller's struct is shorter than ours if its header is older, and longer if it is newer.
 bool kiln_fill_info(void *theirs, size_t their_size, const void *ours, size_t our_size);
 KilnBackend kiln_variant_backend(const KilnVariantDef *variant);
+// NULL if the kernel has no code for the back end.
+const KilnVariantDef *kiln_first_variant(const KilnKernel *kernel, KilnBackend backend);
 
-// Loads the kernel's best variant on the best device that the context allows.
-KilnStatus kiln_program_load(KilnContext *context, const KilnKernel *kernel, KilnProgram **program);
-// The same for launches like that with `args`, which is NULL or has an entry for each parameter.
-KilnStatus kiln_program_load_for(KilnContext *context, const KilnKernel *kernel,
-                                 const DLTensor *const *args, KilnProgram **program);
+// Loads the kernel's best variant on the best device that the context allows, for launches like
+// that with `args`, which is NULL or has an entry for each parameter.
+KilnStatus kiln_program_load(KilnContext *context, const KilnKernel *kernel,
+                             const DLTensor *const *args, KilnProgram **program);
 // The back end on which a launch like that costs least, transfers included; or KILN_BACKEND_BEST if
 // the kernel's costs do not tell.
 KilnBackend kiln_cheapest_backend(KilnContext *context, const KilnKernel *kernel,

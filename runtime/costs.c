@@ -22,19 +22,13 @@ static double moved_bytes(const KilnKernel *kernel, const DLTensor *const *args)
   return all;
 }
 
-static const KilnVariantDef *first_variant(const KilnKernel *kernel, KilnBackend backend) {
-  for (int32_t i = 0; i < kernel->variant_count; i++)
-    if (kiln_variant_backend(&kernel->variants[i]) == backend) return &kernel->variants[i];
-  return NULL;
-}
-
 KilnBackend kiln_cheapest_backend(KilnContext *context, const KilnKernel *kernel,
                                   const DLTensor *const *args) {
   if (context->options.backend || !args || kernel->requires_gpu_native) return KILN_BACKEND_BEST;
   double bytes = moved_bytes(kernel, args), least = 0;
   KilnBackend cheapest = KILN_BACKEND_BEST;
   for (KilnBackend backend = KILN_BACKEND_CUDA; backend; backend--) {
-    const KilnVariantDef *variant = first_variant(kernel, backend);
+    const KilnVariantDef *variant = kiln_first_variant(kernel, backend);
     if (!variant) continue;
     double priced = (double)variant->cost_bytes;
     if (!variant->cost_ns || bytes > 2 * priced || 2 * bytes < priced) return KILN_BACKEND_BEST;

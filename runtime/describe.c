@@ -28,6 +28,12 @@ KilnBackend kiln_variant_backend(const KilnVariantDef *variant) {
                                                : KILN_BACKEND_CPU;
 }
 
+const KilnVariantDef *kiln_first_variant(const KilnKernel *kernel, KilnBackend backend) {
+  for (int32_t i = 0; i < kernel->variant_count; i++)
+    if (kiln_variant_backend(&kernel->variants[i]) == backend) return &kernel->variants[i];
+  return NULL;
+}
+
 bool kiln_fill_info(void *theirs, size_t their_size, const void *ours, size_t our_size) {
   if (!theirs) return false;
   memset(theirs, 0, their_size);

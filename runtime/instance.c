@@ -4,12 +4,9 @@
 #include "runtime/call.h"
 #include "runtime/tensor.h"
 
-enum { MAX_RANK = 8 };
-
 typedef struct {
   KilnBuffer staging;
-  DLTensor resident; // a copy, since the user's lasts only for the call
-  int64_t shape[MAX_RANK];
+  KeptTensor resident;
 } ParamState;
 
 struct KilnInstance {
@@ -70,20 +67,6 @@ static KilnStatus run_plan(KilnInstance *instance, KilnPlan *plan) {
   return status;
 }
 
-static void keep_residents(KilnInstance *instance) {
-  Call *call = &instance->call;
-  for (int32_t i = 0; i < call->kernel->param_count; i++) {
-    if (!has_role(call, i, RESIDENTS)) continue;
-    ParamState *state = &instance->params[i];
-    state->resident = *call->args[i];
-    for (int axis = 0; axis < state->resident.ndim; axis++)
-      state->shape[axis] = state->resident.shape[axis];
-    state->resident.shape = state->shape;
-    state->resident.strides = NULL;
-    call->args[i] = &state->resident;
-  }
-}
-
 static KilnStatus start_instance(KilnInstance *instance, const DLTensor *const *args,
                                  int32_t count) {
   Call *call = &instance->call;
@@ -92,11 +75,12 @@ static KilnStatus start_instance(KilnInstance *instance, const DLTensor *const *
   if (!status) status = kiln_call_bind_residents(call);
   if (!status)
     status =
-        kiln_program_load_for(call->context, call->kernel,
-                              count == call->kernel->param_count ? args : NULL, &instance->program);
+        kiln_program_load(call->context, call->kernel,
+                          count == call->kernel->param_count ? args : NULL, &instance->program);
   if (!status) status = place_tensors(instance, RESIDENTS, &staged);
   if (status) return status;
-  keep_residents(instance);
+  for (int32_t i = 0; i < call->kernel->param_count; i++)
+    if (has_role(call, i, RESIDENTS)) kiln_call_keep(call, i, &instance->params[i].resident);
   KilnPlan *prepare = instance->program->variant->prepare;
   if (!prepare) return KILN_OK;
   status = run_plan(instance, prepare);

@@ -56,12 +56,6 @@ static int32_t fail_requirement(KilnQueue *queue, int32_t site, int64_t a, int64
   return report_site((KilnProgram *)queue, (uint32_t)site, (int64_t[]){a, b}, 2);
 }
 
-static bool has_variant(const KilnKernel *kernel, KilnBackend backend) {
-  for (int32_t i = 0; i < kernel->variant_count; i++)
-    if (kiln_variant_backend(&kernel->variants[i]) == backend) return true;
-  return false;
-}
-
 // A certified Vulkan megakernel that has `dispatch` code behind it is only for its own adapters.
 static bool is_passed_over(const KilnDevice *device, const KilnKernel *kernel, int32_t number) {
   const KilnVariantDef *variant = &kernel->variants[number];
@@ -98,7 +92,7 @@ static KilnStatus load_asked(KilnContext *context, const KilnKernel *kernel, Kil
   const char *target = kiln_backend_name(backend);
   if (backend == KILN_BACKEND_CPU && kernel->requires_gpu_native)
     return kiln_fail(context, KILN_UNSUPPORTED, "%s", NO_FALLBACK);
-  if (!has_variant(kernel, backend))
+  if (!kiln_first_variant(kernel, backend))
     return kiln_fail(context, KILN_UNSUPPORTED,
                      "it has no code for %s: compile it with '--target %s'", target, target);
   KilnDevice *device;
@@ -125,7 +119,7 @@ static KilnStatus load_best(KilnContext *context, const KilnKernel *kernel, Kiln
   for (size_t i = 0; i < sizeof preferences / sizeof *preferences; i++) {
     KilnBackend backend = preferences[i].backend;
     if (preferences[i].on_cpu && kernel->requires_gpu_native) break;
-    if (refused[backend] || !has_variant(kernel, backend)) continue;
+    if (refused[backend] || !kiln_first_variant(kernel, backend)) continue;
     KilnDevice *device;
     KilnStatus status = kiln_open_device(context, backend, &device);
     if (status == KILN_OUT_OF_MEMORY) return status;
@@ -143,8 +137,8 @@ static KilnStatus load_best(KilnContext *context, const KilnKernel *kernel, Kiln
   return kiln_fail(context, verdict, "%s", reasons.text);
 }
 
-KilnStatus kiln_program_load_for(KilnContext *context, const KilnKernel *kernel,
-                                 const DLTensor *const *args, KilnProgram **out) {
+KilnStatus kiln_program_load(KilnContext *context, const KilnKernel *kernel,
+                             const DLTensor *const *args, KilnProgram **out) {
   KilnStatus status = context->check_license ? context->check_license(context, kernel) : KILN_OK;
   KilnBackend cheapest = status ? KILN_BACKEND_BEST : kiln_cheapest_backend(context, kernel, args);
   if (cheapest && !load_on(context->devices[cheapest], kernel, out)) return KILN_OK;
@@ -152,10 +146,6 @@ KilnStatus kiln_program_load_for(KilnContext *context, const KilnKernel *kernel,
   if (!status) return KILN_OK;
   KilnMessage reason = context->message;
   return kiln_fail(context, status, "cannot run kernel '%s': %s", kernel->name, reason.text);
-}
-
-KilnStatus kiln_program_load(KilnContext *context, const KilnKernel *kernel, KilnProgram **out) {
-  return kiln_program_load_for(context, kernel, NULL, out);
 }
 
 void kiln_program_settle(KilnProgram *program) {

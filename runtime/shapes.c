@@ -27,10 +27,7 @@ static void add_shape(KilnMessage *message, const int64_t *extents, int rank) {
 
 bool kiln_check_type(const KilnParamDef *param, const DLTensor *arg, int64_t *bytes,
                      KilnMessage *message) {
-  if (!arg) {
-    kiln_message_set(message, "argument '%s' is NULL", param->name);
-    return false;
-  }
+
   if (!has_type(arg, param)) {
     kiln_message_set(message, "argument '%s' has type ", param->name);
     add_type(message, arg->dtype.code, arg->dtype.bits, arg->dtype.lanes);

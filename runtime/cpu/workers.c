@@ -10,20 +10,17 @@
 // a chunk, however late, may then read the job beside it, and must not read it at any other time.
 
 #include "runtime/cpu/workers.h"
+#include "runtime/threads.h"
 #include <limits.h>
 #include <linux/futex.h>
-#include <pthread.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
 
 enum {
-  // Processors prefetch cache lines in pairs.
-  LINE_PAIR = 128,
+
   // A chunk is this fraction of what is left of a share: small enough that the heaviest share of a
   // triangular loop can be evened out, and large enough that 100 tasks take a dozen claims.
   CHUNK_DIVISOR = 3,
@@ -110,18 +107,12 @@ typedef struct {
 
 // One step of a busy wait. Returns false once the wait has gone on long enough to sleep instead.
 static bool spin(Wait *wait) {
-#if defined(__x86_64__)
-  __builtin_ia32_pause();
-#elif defined(__aarch64__)
-  __asm__ volatile("yield");
-#endif
+  relax();
   if (++wait->spins % SPINS_PER_CLOCK) return true;
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  int64_t now_ns = now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
-  if (!wait->since_ns) wait->since_ns = now_ns;
-  if (now_ns - wait->since_ns > YIELD_AFTER_NS) sched_yield();
-  return now_ns - wait->since_ns < SLEEP_AFTER_NS;
+  int64_t now = now_ns();
+  if (!wait->since_ns) wait->since_ns = now;
+  if (now - wait->since_ns > YIELD_AFTER_NS) sched_yield();
+  return now - wait->since_ns < SLEEP_AFTER_NS;
 }
 
 // What it waits for is running on another thread, and may take any time. So a long wait naps.
@@ -194,20 +185,13 @@ void kiln_workers_run(Workers *workers, const Job *job) {
     while (atomic_load_explicit(&workers->shares[i].unfinished, memory_order_acquire)) spin(&wait);
 }
 
-// Workers leave the program's signals to its own threads, but for those that a crash raises.
 static int32_t start_threads(Workers *workers, int32_t wanted) {
-  static const int crashes[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE};
-  sigset_t blocked, before;
-  sigfillset(&blocked);
-  for (size_t i = 0; i < sizeof crashes / sizeof *crashes; i++) sigdelset(&blocked, crashes[i]);
-  pthread_sigmask(SIG_SETMASK, &blocked, &before);
   int32_t count = 1;
   for (; count < wanted; count++) {
     Share *share = &workers->shares[count];
     share->workers = workers;
-    if (pthread_create(&share->thread, NULL, run_worker, share)) break;
+    if (!start_thread(&share->thread, run_worker, share)) break;
   }
-  pthread_sigmask(SIG_SETMASK, &before, NULL);
   return count;
 }
 

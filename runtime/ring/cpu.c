@@ -4,9 +4,7 @@
 // Each side publishes one count, and waits on the other's: it spins at first, and then sleeps.
 
 #include "runtime/ring/ring.h"
-#include <pthread.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdatomic.h>
 
 enum {
@@ -73,7 +71,7 @@ static uint64_t wait_past(Signal *signal, uint64_t seen, int64_t spin_ns, Expect
       if (count != seen) return count;
       relax();
     }
-    int64_t now = kiln_ring_now_ns();
+    int64_t now = now_ns();
     if (!since) since = now;
     if (now - since >= spin_ns) return sleep_past(signal, seen);
     if (now - since > YIELD_AFTER_NS) sched_yield();
@@ -111,20 +109,6 @@ static void *serve(void *opaque) {
   }
 }
 
-// The thread leaves the program's signals to its own threads, but for those that a crash raises.
-static bool start_thread(KilnRing *ring) {
-  sigset_t blocked, before;
-  sigfillset(&blocked);
-  sigdelset(&blocked, SIGSEGV);
-  sigdelset(&blocked, SIGBUS);
-  sigdelset(&blocked, SIGILL);
-  sigdelset(&blocked, SIGFPE);
-  pthread_sigmask(SIG_SETMASK, &blocked, &before);
-  int error = pthread_create(&((Worker *)ring->worker)->thread, NULL, serve, ring);
-  pthread_sigmask(SIG_SETMASK, &before, NULL);
-  return !error;
-}
-
 static KilnStatus open_engine(KilnRing *ring) {
   Worker *worker = kiln_host_allocate_aligned(ring->context, sizeof *worker, LINE_PAIR);
   if (!worker) return KILN_OUT_OF_MEMORY;
@@ -137,7 +121,7 @@ static KilnStatus open_engine(KilnRing *ring) {
   options.backend = KILN_BACKEND_CPU;
   KilnStatus status = kiln_context_create(&options, &worker->context);
   if (status) return kiln_fail(ring->context, status, "%s", kiln_context_message(worker->context));
-  worker->has_thread = start_thread(ring);
+  worker->has_thread = start_thread(&worker->thread, serve, ring);
   if (worker->has_thread) return KILN_OK;
   return kiln_fail(ring->context, KILN_OUT_OF_MEMORY, "the system has no thread for the ring");
 }

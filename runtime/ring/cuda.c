@@ -147,7 +147,7 @@ static KilnStatus collect(KilnRing *ring, bool wait) {
 }
 
 static KilnStatus check_device(Worker *worker) {
-  int64_t now = kiln_ring_now_ns();
+  int64_t now = now_ns();
   if (!worker->waiting_since) worker->waiting_since = now;
   if (now - worker->waiting_since < QUERY_EVERY_NS) return KILN_OK;
   worker->waiting_since = now;

@@ -8,19 +8,7 @@
 enum { TENSOR_ALIGNMENT = 16, LONG_TENSOR_BYTES = 256 };
 static const int64_t MAX_RECORD_BYTES = (int64_t)1 << 38;
 
-static KilnStatus refuse(const Call *call, int32_t param, const char *problem) {
-  return kiln_fail(call->context, KILN_INVALID_ARGUMENT, "argument '%s' %s",
-                   call->kernel->params[param].name, problem);
-}
-
 // ---- State ----
-
-static bool overlaps(const Call *a, int32_t in_a, const Call *b, int32_t in_b) {
-  uint64_t start_a = address_of(a->args[in_a]), start_b = address_of(b->args[in_b]);
-  return a->bytes[in_a] && b->bytes[in_b] && start_a < start_b + (uint64_t)b->bytes[in_b] &&
-         start_b < start_a + (uint64_t)a->bytes[in_a] &&
-         is_on_host(a->args[in_a]) == is_on_host(b->args[in_b]);
-}
 
 // Compares a state tensor with the first `count` parameters of a kernel, and takes the address of
 // one that is the same tensor. Only resident inputs may overlap in any other way.
@@ -50,14 +38,10 @@ static KilnStatus place_state(const KilnRing *ring, Member *member, int32_t para
   const DLTensor *arg = call->args[param];
   int64_t bytes = call->bytes[param];
   const char *problem = kiln_check_memory(device, arg, bytes);
-  if (problem) return refuse(call, param, problem);
+  if (problem) return kiln_call_refuse(call, param, problem);
 
   StateTensor *state = &member->state[param];
-  state->tensor = *arg;
-  for (int axis = 0; axis < arg->ndim; axis++) state->shape[axis] = arg->shape[axis];
-  state->tensor.shape = state->shape;
-  state->tensor.strides = NULL;
-  call->args[param] = &state->tensor;
+  kiln_call_keep(call, param, &state->kept);
   call->values[param] = address_of(arg);
 
   bool has_twin = false;
@@ -77,9 +61,9 @@ KilnStatus kiln_member_save_state(const KilnRing *ring, const Member *member) {
   for (int32_t i = 0; i < member->kernel->param_count && !status; i++) {
     const StateTensor *state = &member->state[i];
     if (!state->copy.bytes || has_role(&member->call, i, RESIDENTS)) continue;
-    status =
-        ring->device->driver->download(ring->device, state->copy.address,
-                                       host_pointer(address_of(&state->tensor)), state->copy.bytes);
+    status = ring->device->driver->download(ring->device, state->copy.address,
+                                            host_pointer(address_of(&state->kept.tensor)),
+                                            state->copy.bytes);
   }
   return status;
 }
@@ -99,7 +83,7 @@ static KilnStatus load(KilnRing *ring, Member *member) {
   KilnContext *context = ring->context;
   KilnBackend asked = context->options.backend;
   if (ring->device) context->options.backend = ring->device->driver->backend;
-  KilnStatus status = kiln_program_load(context, member->kernel, &member->program);
+  KilnStatus status = kiln_program_load(context, member->kernel, NULL, &member->program);
   context->options.backend = asked;
   if (!status) ring->device = member->program->device;
   return status;
@@ -210,15 +194,6 @@ void kiln_member_destroy(KilnRing *ring, Member *member) {
 
 // ---- Messages ----
 
-static bool bind_extents(Call *call) {
-  const KilnKernel *kernel = call->kernel;
-  KilnMessage *why = &call->context->message;
-  if (!kiln_bind_sizes(kernel, call->args, (int64_t *)call->slots, why)) return false;
-  call->values[kernel->param_count] = (uintptr_t)call->extents;
-  kernel->shapes(NULL, call->slots);
-  return kiln_check_extents(kernel, call->args, (const int64_t *)call->slots, call->extents, why);
-}
-
 // Gives NULL, or what is wrong with an input or a result. It leaves the size in `call->bytes`.
 static const char *check_tensor(const Member *member, int32_t param, int64_t *extents) {
   const Call *call = &member->call;
@@ -235,8 +210,8 @@ KilnStatus kiln_member_bind(Member *member, const DLTensor *const *args, int32_t
   Call *call = &member->call;
   const KilnKernel *kernel = member->kernel;
   KilnStatus status = kiln_call_take(call, args, count, 1 << KILN_ABI_SCALAR | PLAIN_INPUTS);
+  if (!status) status = kiln_call_bind(call);
   if (status) return status;
-  if (!bind_extents(call)) return KILN_INVALID_ARGUMENT;
   int64_t used = 0, inputs = 0, *extents = call->extents;
   for (int32_t i = 0; i < kernel->param_count; extents += kernel->params[i++].rank) {
     if (!has_role(call, i, PLAIN_INPUTS | RESULTS)) continue;
@@ -244,7 +219,7 @@ KilnStatus kiln_member_bind(Member *member, const DLTensor *const *args, int32_t
     int64_t bytes = call->bytes[i];
     if (!problem && bytes > MAX_RECORD_BYTES - used)
       problem = "is too large: a message and its reply may have 2^38 bytes";
-    if (problem) return refuse(call, i, problem);
+    if (problem) return kiln_call_refuse(call, i, problem);
     int64_t alignment = kernel->params[i].rank ? TENSOR_ALIGNMENT : kernel->params[i].type_bits / 8;
     used = round_up(used, bytes < LONG_TENSOR_BYTES ? alignment : CACHE_LINE);
     call->values[i] = (uint64_t)used;

@@ -4,7 +4,6 @@
 
 #include "runtime/ring/ring.h"
 #include <string.h>
-#include <time.h>
 
 enum { DEFAULT_CAPACITY = 1024, MAX_CAPACITY = 1 << 20 };
 enum { DEFAULT_IDLE_US = 1000, MAX_IDLE_US = 1000 * 1000 };
@@ -20,12 +19,6 @@ static const Engine *const engines[BACKEND_SLOTS] = {
     [KILN_BACKEND_VULKAN] = &kiln_ring_vulkan_engine,
     [KILN_BACKEND_CUDA] = &kiln_ring_cuda_engine,
 };
-
-int64_t kiln_ring_now_ns(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
-}
 
 static uint64_t power_of_two_from(uint64_t least) {
   uint64_t power = 1;

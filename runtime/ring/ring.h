@@ -11,6 +11,7 @@
 
 #include "runtime/call.h"
 #include "runtime/include/kiln/ring.h"
+#include "runtime/threads.h"
 
 // Sets of roles.
 enum {
@@ -19,12 +20,9 @@ enum {
   RESULTS = 1 << KILN_ABI_RESULT,
 };
 
-enum { MAX_RANK = 8, CACHE_LINE = 64, LINE_PAIR = 128 };
-
 // A resident or `inout` argument.
 typedef struct {
-  DLTensor tensor; // a copy, since the user's lasts only for the call
-  int64_t shape[MAX_RANK];
+  KeptTensor kept;
   KilnBuffer copy; // on a GPU, of a host tensor, unless an earlier member has it
 } StateTensor;
 
@@ -109,15 +107,6 @@ static inline int64_t round_up(int64_t bytes, int64_t alignment) {
   return (bytes + alignment - 1) & -alignment;
 }
 
-// One step of a busy wait.
-static inline void relax(void) {
-#if defined(__x86_64__)
-  __builtin_ia32_pause();
-#elif defined(__aarch64__)
-  __asm__ volatile("yield");
-#endif
-}
-
 // ---- ring.c ----
 
 // Makes the message's reply an error, described by what that context last said.
@@ -125,7 +114,6 @@ void kiln_ring_fail_message(KilnRing *ring, uint64_t number, KilnStatus status,
                             const KilnContext *context);
 // Waits until every message has been answered.
 KilnStatus kiln_ring_drain(KilnRing *ring);
-int64_t kiln_ring_now_ns(void);
 
 // ---- members.c ----
 

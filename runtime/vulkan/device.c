@@ -1,8 +1,8 @@
 // Opens and closes a device, and records, submits and waits for its command buffers.
 #include "runtime/vulkan/device.h"
+#include "runtime/threads.h"
 #include "runtime/vulkan/shader_abi.h"
 #include <string.h>
-#include <time.h>
 
 // Waking a sleeping thread can take longer than a short kernel runs, so a wait polls for this long
 // first. It is several times a discrete GPU's round trip.
@@ -84,12 +84,6 @@ KilnStatus kiln_vk_submit(Device *device, Commands *commands) {
 }
 
 // ---- Waiting ----
-
-static int64_t now_ns(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
-}
 
 static KilnStatus poll_for(Device *device, uint64_t serial) {
   int64_t deadline = now_ns() + POLL_NS;
