@@ -1,6 +1,7 @@
 // Reads an ONNX file with protobuf-c, and the elements of its tensors from wherever they are kept.
 // The schema may be older than the file, so what it has no field for is refused here.
 #include "frontend/onnx/importer.h"
+#include "support/text_file.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -9,7 +10,7 @@
 #include <sys/stat.h>
 
 // Protocol buffers set the first. The second allows about a hundred graphs inside each other.
-enum { MAX_FILE_BYTES = INT32_MAX, MAX_PARSER_STACK = 1 << 20, FIRST_READ = 1 << 16 };
+enum { MAX_FILE_BYTES = INT32_MAX, MAX_PARSER_STACK = 1 << 20 };
 
 // ---- The file ----
 
@@ -27,38 +28,30 @@ static void *allocate(void *context, size_t bytes) {
 
 static void release(void *context, void *memory) { (void)context, (void)memory; }
 
-// Reads to the end without seeking, so that a pipe works too. The caller frees the bytes.
-static uint8_t *read_all(FILE *file, size_t *length) {
-  uint8_t *bytes = NULL;
+// A file that is too long is refused before any memory is spent on it.
+static FileBytes read_model_file(Arena *arena, FILE *file) {
   struct stat status;
-  *length = !fstat(fileno(file), &status) && status.st_size > MAX_FILE_BYTES ? SIZE_MAX : 0;
-  for (size_t room = FIRST_READ; *length <= MAX_FILE_BYTES; room *= 2) {
-    uint8_t *larger = realloc(bytes, room);
-    if (!larger) break;
-    bytes = larger;
-    *length += fread(bytes + *length, 1, room - *length, file);
-    if (ferror(file)) break;
-    if (*length < room) return bytes;
-  }
-  if (*length > MAX_FILE_BYTES) errno = EFBIG;
-  free(bytes);
-  return NULL;
+  if (fstat(fileno(file), &status) || status.st_size <= MAX_FILE_BYTES)
+    return read_whole_file(arena, file, MAX_FILE_BYTES);
+  errno = EFBIG;
+  return (FileBytes){0};
 }
 
 const Onnx__ModelProto *read_model(Importer *im) {
   Loc loc = {.source = &im->source};
+  Arena scratch = {0};
   FILE *file = fopen(im->source.path, "rbe");
-  size_t length;
-  uint8_t *bytes = file ? read_all(file, &length) : NULL;
-  if (!bytes)
+  FileBytes bytes = file ? read_model_file(&scratch, file) : (FileBytes){0};
+  if (!bytes.data)
     diag_error(im->diags, loc, "cannot read it: %s",
                errno == EFBIG ? "a model's own file must be under 2 GiB" : strerror(errno));
   if (file) fclose(file);
-  if (!bytes) return NULL;
+  if (!bytes.data) return NULL;
   Parsing parsing = {im->arena, (uintptr_t)__builtin_frame_address(0)};
   const Onnx__ModelProto *model =
-      onnx__model_proto__unpack(&(ProtobufCAllocator){allocate, release, &parsing}, length, bytes);
-  free(bytes);
+      onnx__model_proto__unpack(&(ProtobufCAllocator){allocate, release, &parsing}, bytes.length,
+                                (const uint8_t *)bytes.data);
+  arena_free(&scratch);
   if (model && model->graph) return model;
   diag_error(im->diags, loc, "this is not an ONNX model, or it is cut off or damaged");
   return NULL;
