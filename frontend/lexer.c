@@ -139,14 +139,25 @@ static Token string(Lexer *lexer) {
   return (Token){.kind = TOKEN_STRING, .text = text};
 }
 
+// Of a character of UTF-8 that has several bytes.
+static unsigned code_point(const char *start, int length) {
+  unsigned code = *start & (0x7fU >> (length & 7));
+  for (int n = 1; n < length; n++) code = code << 6 | (start[n] & 0x3fU);
+  return code;
+}
+
+// Outside ASCII it also gives the code point, since a no-break space or a minus sign that was
+// pasted looks like the right character.
 static Token stray_character(Lexer *lexer) {
   const char *start = lexer->at++;
   while (continues_character(*lexer->at)) lexer->at++;
+  int length = (int)(lexer->at - start);
   const char *message =
       (unsigned char)*start < ' ' || *start == 0x7f
           ? arena_printf(lexer->arena, "unexpected control character 0x%02x", *start)
-          : arena_printf(lexer->arena, "unexpected character '%.*s'", (int)(lexer->at - start),
-                         start);
+          : arena_printf(lexer->arena, "unexpected character '%.*s'", length, start);
+  if (length > 1)
+    message = arena_printf(lexer->arena, "%s (U+%04X)", message, code_point(start, length));
   return bad_token(message, "names are made of ASCII letters, digits and '_'");
 }
 

@@ -33,7 +33,8 @@ typedef struct {
 
 static bool check_version(Reader *reader, json_t *line) {
   json_int_t version = json_integer_value(json_object_get(line, "schema_version"));
-  if (version < 1) return REFUSE(reader, "this is not a record: it has no 'schema_version'");
+  if (version < 1)
+    return REFUSE(reader, "this is not a record: it needs a whole number for 'schema_version'");
   return version <= STORE_SCHEMA_VERSION ||
          REFUSE(reader, "this record is from a newer Kiln: its schema is version %lld, and not %d",
                 version, STORE_SCHEMA_VERSION);
