@@ -22,13 +22,12 @@ enum { KIND, CACHE_KEY, VALUE, LABEL, WRITTEN, FIRST_COMPONENT };
 #define COLUMNS "(?,?,?,?,?, ?,?,?,?,?,?, ?,?,?,?,?,?,?, ?,?,?,?,?)"
 #define OF_OP " FROM records WHERE kind = ?1 AND op = ?6"
 // The components after `op`, each with its parameter, but for the sizes.
-#define EACH_BUT_SIZES(X)                                                                          \
-  X(dtype, 7)                                                                                      \
-  X(schedule, 9)                                                                                   \
-  X(revision, 10)                                                                                  \
-  X(tolerance, 11) X(backend, 12) X(name, 13) X(vendor, 14) X(device, 15) X(device_type, 16)       \
-      X(driver, 17) X(driver_info, 18) X(kiln, 19) X(llvm, 20) X(spirv_tools, 21) X(vulkan, 22)    \
-          X(cuda, 23)
+// clang-format off
+#define EACH_BUT_SIZES(X) \
+  X(dtype, 7) X(schedule, 9) X(revision, 10) X(tolerance, 11) \
+  X(backend, 12) X(name, 13) X(vendor, 14) X(device, 15) X(device_type, 16) X(driver, 17) \
+  X(driver_info, 18) X(kiln, 19) X(llvm, 20) X(spirv_tools, 21) X(vulkan, 22) X(cuda, 23)
+// clang-format on
 #define AND_IF_GIVEN(column, n) " AND (?" #n " IS NULL OR " #column " = ?" #n ")"
 #define AND_SAME(column, n) " AND w." #column " = records." #column
 
