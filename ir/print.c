@@ -143,7 +143,7 @@ static void print_notes(Printer *p, const Node *node) {
 
 // The builder sorts a commuting op's operands by age, which the text cannot keep: a labelled node
 // is parsed before the line that uses it, and a leaf wherever it first appears. So they are printed
-// in an order that asks their age only where parsing keeps it.
+// in an order that asks their age only where parsing a kernel by itself keeps it.
 static bool goes_before(Printer *p, Node *a, Node *b) {
   if (is_const(a) || is_const(b)) return !is_const(a);
   if (needs_label(p, a) != needs_label(p, b)) return needs_label(p, a);

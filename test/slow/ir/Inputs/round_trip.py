@@ -28,9 +28,11 @@ def kiln(*words: str | Path) -> str:
 
 def round_trip(spec: Path, level: str, *options: str) -> None:
     text, saved = kiln("opt", spec, *options), spec.with_suffix(".kir")
-    saved.write_text(text)
     assert re.search(rf"^kernel @\w+ {level} ", text, re.M), (spec, options)
-    assert kiln("opt", saved) == text, (spec, options)
+    # One at a time: the kernels of a file share nodes, whose ages order commuting operands.
+    for kernel in re.findall(r"^kernel .*?^}\n", text, re.M | re.S):
+        saved.write_text(kernel)
+        assert kiln("opt", saved) == kernel, (spec, options)
     saved.unlink()
 
 
