@@ -99,7 +99,30 @@ static Node *fast_tanh(const Floats *f, Node *size) {
   return choose(ir, below(f, number(f, 1.25), size), far, near);
 }
 
+// A function that rises from -1 to 1 as s / sqrt(s^2 + base), where s = x + x^3 P(x^2). The larger
+// s is, the less its error counts, so one short polynomial serves up to `limit`, where the result
+// rounds to 1. It needs a division and a square root that round correctly.
+static Node *saturate(const Floats *f, Node *x, double limit, const Polynomial *fit, double base) {
+  Ir *ir = f->ir;
+  x = at_most(f, at_least(f, x, -limit), limit);
+  Node *square = mul(f, x, x), *s = fused(ir, polynomial_at(f, fit, square), mul(f, x, square), x);
+  return binary(ir, OP_DIV, s, unary(ir, OP_SQRT, fused(ir, s, s, number(f, base))));
+}
+
+static bool can_saturate(const Floats *f) {
+  return f->type == T_F32 && !f->fast && f->target->has_exact_divide;
+}
+
+// The P of `saturate`, fitted for the relative error of tanh, 0.07, and of erf, 0.67.
+static const Polynomial saturated_tanh_fit = {.f32 = COEFFICIENTS(0.16666663, 0.008333442,
+                                                                  0.00019834054, 2.7731576e-06,
+                                                                  2.3331737e-08, 2.2812248e-10)};
+static const Polynomial saturated_erf_fit = {
+    .f32 = COEFFICIENTS(0.30328494, 0.07132255, 0.011157672, 0.0012949697, 8.1982624e-05,
+                        2.2491367e-05, -1.4420059e-06, 1.9539128e-07)};
+
 Node *expand_tanh(const Floats *f, Node *x) {
+  if (can_saturate(f)) return saturate(f, x, 9.1, &saturated_tanh_fit, 1);
   Node *size = at_most(f, magnitude(f, x), 20); // tanh(20) rounds to 1
   if (f->fast) return times_sign(f, fast_tanh(f, size), x);
   Node *u = rise(f, add(f, size, size));
@@ -121,6 +144,7 @@ static const Polynomial erf_fit = {
                  8.677647798066999e-15)};
 
 Node *expand_erf(const Floats *f, Node *x) {
+  if (can_saturate(f)) return saturate(f, x, 4, &saturated_erf_fit, M_PI_4);
   Node *size = at_most(f, magnitude(f, x), f->type == T_F32 ? 4 : 6);
   return times_sign(f, rise(f, fused(f->ir, polynomial_at(f, &erf_fit, size), size, size)), x);
 }
