@@ -38,13 +38,11 @@ if(KILN_RUNTIME_ONLY)
 endif()
 
 foreach(folder support ir frontend passes runtime backends/llvm backends/spirv backends/rdu tools test)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    # The prefix holds other libraries too, which must not replace those that LLVM was built with.
-    list(REMOVE_ITEM CMAKE_PREFIX_PATH "${KILN_VULKAN_PREFIX}")
-    if(KILN_VULKAN_PREFIX AND NOT folder STREQUAL "backends/llvm")
-      list(PREPEND CMAKE_PREFIX_PATH "${KILN_VULKAN_PREFIX}")
-    endif()
-    add_subdirectory(${folder})
+  # The prefix holds other libraries too, which must not replace those that LLVM was built with.
+  list(REMOVE_ITEM CMAKE_PREFIX_PATH "${KILN_VULKAN_PREFIX}")
+  if(KILN_VULKAN_PREFIX AND NOT folder STREQUAL "backends/llvm")
+    list(PREPEND CMAKE_PREFIX_PATH "${KILN_VULKAN_PREFIX}")
   endif()
+  add_subdirectory(${folder})
 endforeach()
 include(cmake/Products.cmake)

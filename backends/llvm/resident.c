@@ -258,7 +258,7 @@ static void run_tasks(Server *s, const Program *program, int stage, Value descri
   Emitter *e = &s->e;
   CountedLoop loop = begin_counted_loop(e, "task", number(s, 0), tasks, number(s, 1));
   LLVMBasicBlockRef done = begin_first_threads(s, program->stages.items[stage]->imm);
-  Value arguments = word_at(s, KILN_DESCRIPTOR_HEADER * WORD, descriptor);
+  Value arguments = word_at(s, KILN_RING_DESCRIPTOR_HEADER * WORD, descriptor);
   call_opcode(e, program, stage, arguments, loop.index, s->thread);
   flow_into(s, done);
   barrier(s);
@@ -271,10 +271,10 @@ static void run_descriptors(Server *s, Members members, Value first, Value end) 
   LLVMBasicBlockRef next = flow_into(s, new_block(e, "descriptor")), done = new_block(e, "done");
   Value descriptor = get(s, cursor);
   go_on_if(s, compare(s, descriptor, LLVMIntULT, end), done);
-  Value tasks = window_word(s, descriptor, KILN_DESCRIPTOR_TASKS);
+  Value tasks = window_word(s, descriptor, KILN_RING_DESCRIPTOR_TASKS);
   set_metadata(e, tasks, "range", VALUES(number(s, 1), number(s, INT32_MAX)));
   Value choice =
-      LLVMBuildSwitch(e->builder, window_word(s, descriptor, KILN_DESCRIPTOR_OPCODE), done, 0);
+      LLVMBuildSwitch(e->builder, window_word(s, descriptor, KILN_RING_DESCRIPTOR_OPCODE), done, 0);
   int opcode = 0;
   FOR_EACH (member, members) {
     Program program = number_program(e->unit->arena, *member);
@@ -284,7 +284,7 @@ static void run_descriptors(Server *s, Members members, Value first, Value end) 
       LLVMAddCase(choice, number(s, opcode), arm);
       enter_block(e, arm);
       run_tasks(s, &program, stage, descriptor, tasks);
-      int words = KILN_DESCRIPTOR_HEADER + 2 * program.arg_counts[stage];
+      int words = KILN_RING_DESCRIPTOR_HEADER + 2 * program.arg_counts[stage];
       set(s, cursor, apply(s, LLVMAdd, descriptor, words));
       LLVMBuildBr(e->builder, next);
     }

@@ -36,15 +36,15 @@ static int32_t launch(KilnQueue *queue, int32_t stage, int64_t tasks, int64_t sc
   Recorder *recorder = (Recorder *)queue;
   const KilnVariantDef *variant = recorder->member->small;
   const KilnStageDef *def = &variant->stages[stage];
-  uint32_t length = KILN_DESCRIPTOR_HEADER + 2 * (uint32_t)def->arg_count;
+  uint32_t length = KILN_RING_DESCRIPTOR_HEADER + 2 * (uint32_t)def->arg_count;
   if (tasks <= 0) return KILN_OK;
   if (!(def->needs & KILN_CUDA_OPCODE) || tasks - 1 > MAX_SERIAL_TASKS - recorder->serial_tasks ||
       length > WINDOW_WORDS - recorder->length)
     return GIVES_UP;
   uint32_t *descriptor = recorder->words + recorder->length;
-  descriptor[KILN_DESCRIPTOR_OPCODE] = (uint32_t)(variant->first_opcode + stage);
-  descriptor[KILN_DESCRIPTOR_TASKS] = (uint32_t)tasks;
-  memcpy(descriptor + KILN_DESCRIPTOR_HEADER, args, (size_t)def->arg_count * sizeof *args);
+  descriptor[KILN_RING_DESCRIPTOR_OPCODE] = (uint32_t)(variant->first_opcode + stage);
+  descriptor[KILN_RING_DESCRIPTOR_TASKS] = (uint32_t)tasks;
+  memcpy(descriptor + KILN_RING_DESCRIPTOR_HEADER, args, (size_t)def->arg_count * sizeof *args);
   recorder->length += length;
   recorder->serial_tasks += tasks - 1;
   return KILN_OK;
@@ -94,9 +94,9 @@ static void count_stages(const Recorder *recorder) {
   for (uint32_t at = KILN_REQUEST_HEADER + recorder->words[KILN_REQUEST_INPUT_WORDS];
        at < recorder->length;) {
     uint32_t stage =
-        recorder->words[at + KILN_DESCRIPTOR_OPCODE] - (uint32_t)member->small->first_opcode;
+        recorder->words[at + KILN_RING_DESCRIPTOR_OPCODE] - (uint32_t)member->small->first_opcode;
     member->small_runs[stage]++;
-    at += KILN_DESCRIPTOR_HEADER + 2 * (uint32_t)member->small->stages[stage].arg_count;
+    at += KILN_RING_DESCRIPTOR_HEADER + 2 * (uint32_t)member->small->stages[stage].arg_count;
   }
 }
 

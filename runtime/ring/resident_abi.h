@@ -35,7 +35,7 @@ enum {
 };
 
 // A descriptor is these words, and then two for each of the stage's arguments.
-enum { KILN_DESCRIPTOR_OPCODE, KILN_DESCRIPTOR_TASKS, KILN_DESCRIPTOR_HEADER };
+enum { KILN_RING_DESCRIPTOR_OPCODE, KILN_RING_DESCRIPTOR_TASKS, KILN_RING_DESCRIPTOR_HEADER };
 
 // The block's shared memory, in bytes. The window holds the requests that one poll has fetched. The
 // frame holds the inputs of the one being run, and right after them its results.
