@@ -2,6 +2,7 @@
 // serves both. A value that the later one reads from the earlier is handed over in a register.
 #include "passes/pipeline.h"
 #include "passes/schedule.h"
+#include <string.h>
 
 enum { MAX_DISTANCE = 8, MAX_WRITES = 16, MAX_MERGED_NODES = 1000 };
 
@@ -14,6 +15,14 @@ static bool is_mergeable(Ir *ir, Node *each) {
   return !nodes_with_op(&ir->arena, each, OP_RUNNING).count;
 }
 
+// Whether no two of their writes, over the same indices, can meet at an element.
+static bool write_apart(Ir *ir, Node *each, Node *later) {
+  FOR_ARGS (write, each->args[0], 0)
+    FOR_ARGS (other, later, 0)
+      if (tensor_of(*write) == tensor_of(*other) && !take_turns(ir, *write, *other)) return false;
+  return true;
+}
+
 static Node *merge(Flow *flow, Node *first, Node *second) {
   Ir *ir = flow->ir;
   Arena *arena = flow->arena;
@@ -21,11 +30,13 @@ static Node *merge(Flow *flow, Node *first, Node *second) {
         read = tensors_read(arena, second);
   if (!is_mergeable(ir, first) || !same_domain(ir, indices, indices_of(second))) return NULL;
   if (overlap(written, flow->c->apart)) return NULL;
-  if (overlap(written, tensors_written(arena, second)) || writes_of(first).count >= MAX_WRITES)
-    return NULL;
-  if (indices.count && !overlap(read, written) && !overlap(read, tensors_read(arena, first)))
+  bool shares_target = overlap(written, tensors_written(arena, second));
+  if (writes_of(first).count >= MAX_WRITES || (shares_target && !indices.count)) return NULL;
+  if (indices.count && !shares_target && !overlap(read, written) &&
+      !overlap(read, tensors_read(arena, first)))
     return NULL;
   Node *later = substitute(ir, second->args[0], indices.count, second->args + 1, indices.items);
+  if (!write_apart(ir, first, later)) return NULL;
   Nodes reads = nodes_with_op(arena, later, OP_READ);
   Map forwarded = {.arena = arena};
   FOR_EACH (access, reads) {
@@ -49,6 +60,24 @@ static Node *merge(Flow *flow, Node *first, Node *second) {
   return both;
 }
 
+// The position of an earlier statement that only sets a tensor which the one at `at` now sets
+// again, as a result's zeros are; or -1.
+static int find_overwritten(Flow *flow, Nodes statements, int at) {
+  Node *each = statements.items[at];
+  for (int before = at - 1; before >= 0; before--) {
+    Node *old = statements.items[before];
+    if (old->op != OP_EACH || writes_of(old).count > 1 ||
+        position_in(tensors_written(flow->arena, each), tensor_of(first_write(old))) < 0)
+      continue;
+    Node *tensor = tensor_of(first_write(old));
+    bool is_dead = sets_all_in_turns(flow->ir, each, tensor);
+    for (int n = before + 1; is_dead && n <= at; n++)
+      is_dead = position_in(tensors_read(flow->arena, statements.items[n]), tensor) < 0;
+    if (is_dead) return before;
+  }
+  return -1;
+}
+
 static Nodes merge_block(void *context, Flow *flow) {
   (void)context;
   Nodes out = {0};
@@ -58,6 +87,14 @@ static Nodes merge_block(void *context, Flow *flow) {
     for (int at = nearest; !both && at >= 0 && at >= out.count - MAX_DISTANCE; at--) {
       both = merge(flow, out.items[at], *statement);
       if (both) out.items[at] = both;
+      int dead = both && tensors_written(flow->arena, both).count < writes_of(both).count
+                     ? find_overwritten(flow, out, at)
+                     : -1;
+      if (dead >= 0) {
+        memmove(out.items + dead, out.items + dead + 1,
+                sizeof(Node *) * (size_t)(--out.count - dead));
+        break;
+      }
       if (out.items[at]->op != OP_EACH) break; // a `require` must come before what it guards
       if (!both && must_follow(flow->arena, out.items[at], *statement)) break;
     }

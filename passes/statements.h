@@ -67,6 +67,12 @@ Node *guard_reads(Ir *ir, Node *value, Nodes indices);
 // What both arms of a select evaluate unconditionally, of the nodes that need a guard.
 Nodes common_to_arms(Arena *arena, Node *select);
 
+// interleaving.c
+// Whether two writes to one tensor, over the same indices, are sure never to meet.
+bool take_turns(Ir *ir, const Node *write, const Node *other);
+// Whether the statement's writes to the tensor, which all take turns, set every element of it.
+bool sets_all_in_turns(Ir *ir, const Node *each, const Node *tensor);
+
 // Whether it is a `for` or `while` that only assigns scalars or single elements, with no fold.
 bool is_scalar_loop(Arena *arena, Node *statement);
 
