@@ -136,6 +136,20 @@ static Value emit_from_tables(Emitter *e, Node *node, Value *x) {
   return LLVMBuildICmp(e->builder, (LLVMIntPredicate)predicate, x[0], x[1], "");
 }
 
+// The same value, but of unknown origin. Else LLVM's strength reduction may compute a division
+// again inside a loop, from where nothing moves it out.
+static Value pinned(Emitter *e, Value value) {
+  static const char constraints[] = "=r,0";
+  LLVMTypeRef word = LLVMTypeOf(value), type = LLVMFunctionType(word, &word, 1, false);
+  Value code = LLVMGetInlineAsm(type, "", 0, constraints, sizeof constraints - 1, false, false,
+                                LLVMInlineAsmDialectATT, false);
+  Value call = LLVMBuildCall2(e->builder, type, code, &value, 1, "");
+  static const char *const pure[] = {"memory", "nounwind", "willreturn"};
+  for (int n = 0; n < COUNT_OF(pure); n++)
+    LLVMAddCallSiteAttribute(call, LLVMAttributeFunctionIndex, known_attribute(e, pure[n], 0));
+  return call;
+}
+
 Value build_arithmetic(Emitter *e, Node *node) {
   LLVMBuilderRef b = e->builder;
   Value x[3] = {0};
@@ -168,7 +182,8 @@ Value build_arithmetic(Emitter *e, Node *node) {
     // The divisor may be zero where the result goes unused.
     x[1] = call_intrinsic(e, "llvm.umax", OVERLOADS(LLVMTypeOf(x[1])),
                           VALUES(x[1], constant_bits(e, node->type, node->lanes, 1)));
-    break;
+    if (!e->dialect->pins_divisions || node->lanes > 1 || is_const(node->args[1])) break;
+    return pinned(e, emit_from_tables(e, node, x));
   default: break;
   }
   return emit_from_tables(e, node, x);

@@ -31,7 +31,8 @@ static bool translate_cpu(Emitter *e, Node *node, Value *result) {
   }
 }
 
-static const Dialect cpu_dialect = {.translate = translate_cpu, .atomic_scope = ""};
+static const Dialect cpu_dialect = {
+    .translate = translate_cpu, .atomic_scope = "", .pins_divisions = true};
 
 // Naming the processor only for tuning keeps out the features that the runtime does not check.
 static void set_processor(Emitter *e, const Target *target) {

@@ -28,6 +28,7 @@ typedef struct {
   bool (*translate)(Emitter *e, Node *node, Value *result);
   unsigned address_space;   // of a ptr
   const char *atomic_scope; // by LLVM's name
+  bool pins_divisions;      // where they stand
   bool splits_lanes;        // gathers and masked vectors are accessed a lane at a time
 } Dialect;
 
