@@ -7,13 +7,15 @@ typedef struct {
   Lowering *l;
   Map seen;
   Nodes slacks; // scalars, none of which implies another
-  bool wraps;   // or clamps a subscript, so that only the interior has whole vectors
+  bool has_borders;
+  bool wraps; // or clamps a subscript, so that only the interior has whole vectors
 } Interior;
 
 static void want(Interior *in, Node *slack) {
   Ir *ir = in->l->ir;
   slack = extreme_lane(ir, slack, false);
   if (!slack || is_known(in->l, slack)) return;
+  in->has_borders = true;
   FOR_EACH (other, in->slacks) {
     Range gap = minus(ir, slack, *other)->range;
     if (gap.hi <= 0) *other = slack;
@@ -29,9 +31,16 @@ static void want_everywhere(Interior *in, Node *slack) {
   for (int p = 0; visit_point(in->l, &bundle, p); p++) want(in, lower_value(in->l, slack));
 }
 
+// What a clamped subscript is in the interior.
+static Node *unclamped(Node *value) {
+  bool clamps = (value->op == OP_MIN || value->op == OP_MAX) &&
+                !value->args[0]->free_count != !value->args[1]->free_count;
+  return clamps ? unclamped(value->args[!value->args[0]->free_count]) : value;
+}
+
 static void want_unwrapped(Interior *in, Node *node) {
   Ir *ir = in->l->ir;
-  Node *a = node->args[0], *b = node->args[1];
+  Node *a = unclamped(node->args[0]), *b = unclamped(node->args[1]);
   if (!a->free_count == !b->free_count || !is_tame(ir, a) || !is_tame(ir, b)) return;
   if (node->op != OP_MOD) {
     in->wraps = true;
@@ -42,7 +51,9 @@ static void want_unwrapped(Interior *in, Node *node) {
   // A modulus is a border only if the subscript comes near it about once.
   if (b->free_count || guess_value(b) < 64 || guess_value(a) > 2 * guess_value(b)) return;
   in->wraps = true;
-  if (guess_value(a) >= guess_value(b)) a = minus(ir, a, b);
+  Node *moving, *start;
+  split_terms(ir, a, (Nodes){a->free, a->free_count, 0}, &moving, &start);
+  if (2 * guess_value(start) >= guess_value(b)) a = minus(ir, a, b);
   want_everywhere(in, a);
   want_everywhere(in, plus_imm(ir, minus(ir, b, a), -1));
 }
@@ -93,7 +104,9 @@ Nodes find_interior(Lowering *l, const Loop *loop) {
       for (int n = range_slacks(l, frame, slacks); n-- > 0;) want(&in, slacks[n]);
     }
   }
+  in.has_borders = false;
   FOR_EACH (node, loop->contents) find_borders(&in, *node);
+  l->frame->has_borders = in.has_borders;
   // A GPU's masks cost little, and threads that part ways would run both copies in turn.
   if (layout_of(l->ir, loop->index).spread == SPREAD_ONCE && !in.wraps) return (Nodes){0};
   FOR_EACH (slack, in.slacks)

@@ -30,6 +30,7 @@ typedef struct Frame {
   bool is_exact;    // every value is in the range
   bool is_clamped;  // values past the end repeat the last one, so that loads need no mask
   bool is_ragged;   // the range differs from point to point
+  bool has_borders; // some steps inside the range may take the general copy of the body
   bool is_boundary; // the masks of outer frames do not apply
 
   Node *condition;

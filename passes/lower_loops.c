@@ -184,12 +184,13 @@ static void run_borders(Lowering *l, const Run *run, Node *from, Node *to) {
 }
 
 static void run_interior(Lowering *l, const Run *run, Node *first, Node *steps, Nodes slacks,
-                         Node *place) {
+                         Node *place, bool has_borders) {
   Ir *ir = l->ir;
   Node *counter = open_counted(l, index_const(ir, 0), steps);
   Node *at = plus(ir, first, times_imm(ir, counter, run->layout.copies));
   FOR_EACH (slack, slacks) know(l, canonical(ir, replace(ir, *slack, place, at)));
   bind_index(l, run, plus(ir, run->lo, times(ir, at, run->layout.stride)), run->layout.copies);
+  l->frame->has_borders = has_borders;
   run->loop.step(l, run->loop.context);
   pop_frame(l);
   close_counted(l, counter);
@@ -212,6 +213,7 @@ static bool run_split(Lowering *l, const Run *run, Node *from, Node *to) {
   if (is_whole) know(l, minus(ir, minus(ir, run->hi, start), run->layout.step));
   bind_index(l, run, start, copies);
   Nodes slacks = find_interior(l, &run->loop);
+  bool has_borders = l->frame->has_borders;
   pop_frame(l);
   l->scope->facts = facts;
   l->stamp++;
@@ -226,13 +228,13 @@ static bool run_split(Lowering *l, const Run *run, Node *from, Node *to) {
       zero);
   Node *rest = plus(ir, first, times_imm(ir, steps, copies));
   if (first == begin) {
-    run_interior(l, run, first, steps, slacks, place);
+    run_interior(l, run, first, steps, slacks, place, has_borders);
     run_borders(l, run, rest, end);
     return true;
   }
   Node *side = open_counted(l, zero, index_const(ir, 2)), *is_left = binary_imm(ir, OP_EQ, side, 0);
   run_borders(l, run, choose(ir, is_left, begin, rest), choose(ir, is_left, first, end));
-  run_interior(l, run, first, choose(ir, is_left, steps, zero), slacks, place);
+  run_interior(l, run, first, choose(ir, is_left, steps, zero), slacks, place, has_borders);
   close_counted(l, side);
   return true;
 }

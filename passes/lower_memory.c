@@ -284,10 +284,10 @@ static void write_place(Lowering *l, Place p, Combiner combiner, Node *value) {
   }
 }
 
-// A line that a streamed store fills only in part is dearer than a cached one. So the loop must be
-// long, or cover whole lines in whole steps.
+// A line that takes both streamed and plain stores costs as much as a hundred others. So the loop
+// must be long, or cover whole lines in whole steps, none of which is a border.
 static Node *fills_lines(Lowering *l, const Place *p) {
-  enum { LONG_BYTES = 2048 };
+  enum { LONG_BYTES = 16 << 10 };
   Ir *ir = l->ir;
   Node *index = l->frame->variable;
   int size = type_bytes(p->tensor->type), step = l->frame->copies * p->lanes * size;
@@ -299,8 +299,9 @@ static Node *fills_lines(Lowering *l, const Place *p) {
                       binary(ir, OP_OR, times_imm(ir, row, size), times_imm(ir, lo, size)));
   Node *left = binary(ir, OP_OR, binary_imm(ir, OP_AND, ends, LINE_BYTES - 1),
                       binary_imm(ir, OP_AND, bytes, (step > LINE_BYTES ? step : LINE_BYTES) - 1));
-  return binary(ir, OP_OR, binary(ir, OP_LE, index_const(ir, LONG_BYTES), bytes),
-                binary_imm(ir, OP_EQ, left, 0));
+  Node *is_long = binary(ir, OP_LE, index_const(ir, LONG_BYTES), bytes);
+  return l->frame->has_borders ? is_long
+                               : binary(ir, OP_OR, is_long, binary_imm(ir, OP_EQ, left, 0));
 }
 
 // A large result that nothing reads goes past the caches, which spares fetching its old contents.

@@ -181,9 +181,9 @@ Node *channel_of(Ir *ir, const Node *each);
 // The order, with that index innermost if it can be.
 Nodes moved_last(Ir *ir, Nodes order, Node *index);
 
-// widen_operands.c
+// stage_operands.c
 // Two statements that do the work of this one faster, or none.
-Nodes widen_operands(const Scheduler *s, Node *each, const Contraction *c);
+Nodes stage_operands(const Scheduler *s, Node *each, const Contraction *c);
 
 // tile_registers.c
 // The last member that holds a contraction, or NULL.

@@ -214,7 +214,7 @@ static Nodes tile_narrow(Scheduler *s, Group *g) {
 static Nodes tile_wide(Scheduler *s, Group *g) {
   Contraction c;
   Member *m = first_contraction(s, g, &c);
-  Nodes parts = g->members.count == 1 ? widen_operands(s, m->each, &c) : (Nodes){0};
+  Nodes parts = g->members.count == 1 ? stage_operands(s, m->each, &c) : (Nodes){0};
   Group product = parts.count ? single_group(s->c, parts.items[1]) : *g;
   if (!parts.count || !first_contraction(s, &product, &c)) return tile_with_registers(s, g);
   Group operand = single_group(s->c, parts.items[0]);

@@ -139,7 +139,7 @@ Nodes tile_with_registers(Scheduler *s, Group *g) {
   height = knob(s->c, "register-rows", main->each, height, ONE_OF(2, 3, 4, 5, 6, 8, 12));
   int row_bytes = knob(s->c, "panel-row-bytes", main->each, PANEL_ROW_BYTES,
                        ONE_OF(32 << 10, 128 << 10, 512 << 10, 8 << 20));
-  int least_rows = knob(s->c, "least-rows", main->each, 96, ONE_OF(24, 48, 192));
+  int least_rows = knob(s->c, "least-rows", main->each, 256, ONE_OF(48, 96, 512));
   g->lane_axis = tie_of(main, first.column).axis;
   g->tiles = NEW(&ir->arena, Node *, g->axes.count);
   for (int a = 0; a < g->axes.count; a++) {

@@ -1,10 +1,12 @@
-// A CPU's register tile takes its row operand one scalar at a time, so any conversion of it would
-// be repeated for every two vectors of columns. These rules convert it once, in a statement before.
-// - Half-width floats become f32.
+// A CPU's register tile takes its row operand one scalar at a time, so any work on it would be
+// repeated for every two vectors of columns. These rules do it once, in a statement before.
+// - Arithmetic is done, and half-width floats become f32.
+// - An operand whose terms lie far apart is transposed.
 // - Integers of up to 16 bits go in pairs, and one instruction multiplies and adds both.
 #include "passes/schedule.h"
 
 enum { LEAST_COLUMNS = 64, LEAST_TERMS = 16 }; // over which the extra statement pays
+enum { FAR_APART = 64 };                       // elements, at which rows start to share cache sets
 
 // The indices that the operand uses, if they are just the subscripts of one read in it.
 static Nodes plain_indices(Ir *ir, Node *operand, Nodes all) {
@@ -50,7 +52,23 @@ static Nodes multiply_pairs(Ir *ir, Node *each, const Contraction *c, Nodes used
   return joined(ir, one_node(ir, before), one_node(ir, replace(ir, each, c->site.node, sum)));
 }
 
-Nodes widen_operands(const Scheduler *s, Node *each, const Contraction *c) {
+// Narrow integers would take several times their memory, and weights would be staged at each
+// launch.
+static bool gains_by_staging(Ir *ir, const Contraction *c) {
+  Node *operand = c->row_operand, *term = c->site.chain.items[c->site.chain.count - 1];
+  Nodes reads = nodes_with_op(&ir->arena, operand, OP_READ);
+  FOR_EACH (read, reads)
+    if (mentions(ir, *read, term) && mentions(ir, *read, c->row) &&
+        (tensor_of(*read)->kind == ROLE_RESIDENT ||
+         (!is_float((*read)->type) && (*read)->type != operand->type)))
+      return false;
+  if (!mentions(ir, operand, term)) return false;
+  if (operand->op != OP_READ) return true;
+  Node *spacing = spacing_along(ir, operand, term);
+  return spacing && guess_value(spacing) >= FAR_APART;
+}
+
+Nodes stage_operands(const Scheduler *s, Node *each, const Contraction *c) {
   Ir *ir = s->ir;
   Node *operand = c->row_operand, *read;
   if (c->site.operand->op != OP_MUL || c->site.operand->uses & USES_GUARD || c->site.is_shared ||
@@ -61,11 +79,9 @@ Nodes widen_operands(const Scheduler *s, Node *each, const Contraction *c) {
   if (s->target->has_pair_dot && is_short_integer(operand) && is_short_integer(c->column_operand) &&
       c->site.chain.count == 1 && position_in(used, c->site.chain.items[0]) >= 0)
     return multiply_pairs(ir, each, c, used);
-  if (operand->op != OP_CAST || operand->args[0]->op != OP_READ || operand->type != T_F32 ||
-      !is_float(operand->args[0]->type) || type_bytes(operand->args[0]->type) != 2 ||
-      tensor_of(operand->args[0])->kind == ROLE_RESIDENT)
-    return (Nodes){0};
-  Node *before = define_tensor(ir, "wide", used, operand, each->loc, &read);
+  if (!gains_by_staging(ir, c)) return (Nodes){0};
+  FOR_EACH (term, c->site.chain) used = moved_last(ir, used, *term);
+  Node *before = define_tensor(ir, "staged", used, operand, each->loc, &read);
   Node *product = binary(ir, OP_MUL, read, c->column_operand);
   return joined(ir, one_node(ir, before), one_node(ir, replace(ir, each, c->product, product)));
 }
