@@ -4,6 +4,8 @@
 
 #include <math.h>
 
+enum { MIN_SCATTER_WORK = 6 }; // for each point, at which vectors repay taking their lanes apart
+
 int fast_dimension(const Group *g, const Node *tensor) {
   if (!g->lane_axis || position_in(g->locals, tensor) < 0) return tensor->count - 1;
   FOR_EACH (member, g->members)
@@ -75,22 +77,31 @@ static double scattered_cost(Ir *ir, const Group *g, Node *each, Node *access, N
   return is_mixed ? 3 + operations_in(access) : width * 1.5;
 }
 
+static double steps_of(Ir *ir, Node *index, Nodes laned, int width) {
+  double length = guess_length(ir, index);
+  // A range of unknown length ends in a part of a vector.
+  double slack = is_const(length_of(ir, index)) ? 0 : 0.5;
+  return position_in(laned, index) >= 0 ? ceil(length / width) + slack : length;
+}
+
 // Instructions for the whole statement, with vectors along those indices.
 static double cost_with(Ir *ir, const Group *g, Node *each, Nodes nodes, Nodes laned, int width) {
   double cost = 0;
   FOR_EACH (entry, nodes) {
     Node *node = *entry, *along = NULL;
     double count = operations_in(node);
+    bool is_term = false;
     for (int i = 0; count && i < node->free_count; i++) {
       Node *index = node->free[i];
       if (index->op != OP_INDEX || depends_on(each, index)) continue;
-      double length = guess_length(ir, index);
-      bool is_laned = position_in(laned, index) >= 0;
-      // A range of unknown length ends in a part of a vector.
-      double slack = is_const(length_of(ir, index)) ? 0 : 0.5;
-      count *= is_laned ? ceil(length / width) + slack : length;
-      if (is_laned) along = index;
+      count *= steps_of(ir, index, laned, width);
+      is_term |= position_in(indices_of(each), index) < 0;
+      if (position_in(laned, index) >= 0) along = index;
     }
+    // A CPU computes a fold's terms anew at every point, whichever of its indices they use.
+    FOR_ARGS (index, each, 1)
+      if (is_term && !g->has_atomics && !depends_on(node, *index))
+        count *= steps_of(ir, *index, laned, width);
     if (along && (node->op == OP_READ || node->op == OP_WRITE) &&
         !is_contiguous(ir, g, node, along))
       count *= scattered_cost(ir, g, each, node, along, width) / operations_in(node);
@@ -113,11 +124,18 @@ static bool makes_ragged(Ir *ir, Nodes nodes, Node *index) {
   return false;
 }
 
+// A CPU can work out the places and values of a scatter in vectors, and then combine the lanes in
+// turn. Along the last index, that keeps the order of the points.
+static bool scatters_in_order(Ir *ir, const Group *g, Node *each, Node *index) {
+  return !g->has_atomics && first_write(each)->kind != COMBINE_SET && !(each->uses & USES_LOOP) &&
+         index == each->args[each->count - 1] && work_in(ir, first_write(each)) > MIN_SCATTER_WORK;
+}
+
 // A CPU can scan within a vector.
 static bool can_take_lanes(Ir *ir, const Group *g, Node *each, Nodes nodes, Node *index) {
   bool is_scanned = !g->has_atomics && index == running_index(ir, each);
-  return (is_scanned || is_parallel(ir, g, each, index)) && !makes_ragged(ir, nodes, index) &&
-         length_of(ir, index) != g->short_length;
+  return (is_scanned || scatters_in_order(ir, g, each, index) || is_parallel(ir, g, each, index)) &&
+         !makes_ragged(ir, nodes, index) && length_of(ir, index) != g->short_length;
 }
 
 // A fold in the operand that uses none of the chain's indices runs before the chain does.

@@ -49,10 +49,38 @@ static void prefetch_next_chunk(Lowering *l, Node *read, Place p) {
   append(l, (Node){.op = OP_PREFETCH, ARGS(p.base, times_imm(ir, ahead, size))});
 }
 
+// A sparse row's end is mispredicted, so the processor never runs ahead to the next row's gathers.
+// In a table far past the second cache, each term asks for what a later entry of the list names.
+static void prefetch_gathered(Lowering *l, Node *read, Place p) {
+  Ir *ir = l->ir;
+  Node *entry = p.tensor->count == 1 && p.lanes == 1 ? read->args[1] : NULL;
+  while (entry &&
+         (entry->op == OP_CAST || (entry->op == OP_SELECT && entry->args[2]->op == OP_FAIL)))
+    entry = entry->args[entry->op == OP_SELECT];
+  Node *term = entry && entry->op == OP_READ && entry->count == 2 ? entry->args[1] : NULL;
+  if (!term || term->op != OP_INDEX || !hi_of(term)->uses) return;
+  Node *is_large =
+      binary(ir, OP_LT, index_const(ir, 4 * l->c->target->cache_bytes / type_bytes(p.tensor->type)),
+             lower_value(l, p.tensor->args[0]));
+  Node *list = tensor_of(entry);
+  int ahead = knob(l->c, "gather-ahead", NULL, 48, ONE_OF(0, 16, 128));
+  if (!ahead || is_int(is_large, 0) || (list->kind != ROLE_INPUT && list->kind != ROLE_RESIDENT))
+    return;
+  Node *later = plus_imm(ir, lower_value(l, term), ahead);
+  Node *is_listed = binary(
+      ir, OP_LT, convert(ir, T_U64, later),
+      convert(ir, T_U64, choose(ir, is_large, lower_value(l, list->args[0]), index_const(ir, 0))));
+  Node *named = load_place(l, (Place){list, address_of(l, list), later, is_listed, .lanes = 1});
+  append(l, (Node){.op = OP_PREFETCH,
+                   ARGS(p.base,
+                        times_imm(ir, convert(ir, T_I64, named), type_bytes(p.tensor->type)))});
+}
+
 void prefetch_ahead(Lowering *l, Node *read, Place p) {
   Role role = p.tensor->kind;
-  if (!l->c->target->can_prefetch || l->threads > 1 || l->is_cold || p.tensor->count < 2 ||
-      !l->frame || (role != ROLE_INPUT && role != ROLE_RESIDENT && role != ROLE_INOUT))
+  if (!l->c->target->can_prefetch || l->threads > 1 || l->is_cold || !l->frame) return;
+  prefetch_gathered(l, read, p);
+  if (p.tensor->count < 2 || (role != ROLE_INPUT && role != ROLE_RESIDENT && role != ROLE_INOUT))
     return;
   prefetch_next_rows(l, read, p);
   prefetch_next_chunk(l, read, p);

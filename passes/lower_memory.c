@@ -274,6 +274,10 @@ static void update_atomically(Lowering *l, Place p, Combiner combiner, Node *val
 static void write_place(Lowering *l, Place p, Combiner combiner, Node *value) {
   if (combiner == COMBINE_SET) {
     store(l, p, value);
+  } else if (l->threads == 1 && p.lanes > 1 && !(p.spacing && p.spacing->range.lo > 0)) {
+    // The lanes may meet.
+    for (int n = 0; n < p.lanes; n++)
+      write_place(l, lane_place(l->ir, p, n), combiner, one_lane(l->ir, value, n));
   } else if (l->threads == 1) {
     l->epoch++;
     store(l, p, combined(l->ir, combiner, load_place(l, p), value));
@@ -345,6 +349,10 @@ void lower_writes(Lowering *l, Nodes writes) {
       if (role == ROLE_HOST) registers[n] = map_get(&l->places, tensor_of(*write)->id);
       if (role == ROLE_HELD) registers[n] = held_register(l, *write);
       if (!registers[n]) places[n] = locate(l, *write, mask);
+      // Lanes that meet at one element must each be combined into it.
+      if (!registers[n] && (*write)->kind != COMBINE_SET && places[n].lanes < bundle.lanes)
+        places[n] = (Place){places[n].tensor,      places[n].base, places[n].offset, mask,
+                            index_const(l->ir, 0), bundle.lanes};
       in_memory &= !registers[n++];
     }
   }

@@ -77,9 +77,9 @@ static Nodes tile_with_split_folds(Scheduler *s, Group *g) {
     bool is_last = statement == &statements.items[statements.count - 1];
     bool splits = (*statement)->uses & USES_LOOP && !running_index(ir, *statement) &&
                   (is_last || !folds_along_row(g, *statement));
-    bool is_usual =
-        !g->axes.count || (splits && (folds_columns(s, *statement) ||
-                                      is_plain_product(s, *statement, &(Contraction){0})));
+    bool is_product = splits && is_plain_product(s, *statement, &(Contraction){0});
+    bool is_usual = !g->axes.count ||
+                    (is_product ? g->members.count == 1 : splits && folds_columns(s, *statement));
     Node *each = splits && s->target->group_threads == 1
                      ? flatten_indices(ir, *statement, 0, (Nodes){0})
                      : *statement;

@@ -157,6 +157,19 @@ static Nodes tile_across_rows(Scheduler *s, Group *g) {
   return tile_with_vectors(s, g);
 }
 
+// If a local tensor ends in a window of a few elements, the axis that the root's lanes follow. With
+// that innermost, its producer and its readers both have whole vectors.
+static Node *axis_inside_windows(Ir *ir, const Group *g) {
+  Nodes laned = g->locals.count ? choose_lanes(ir, g, root_of(g)->each, SHORT_ROW) : (Nodes){0};
+  FOR_EACH (local, g->locals) {
+    Node *last = (*local)->count > 1 ? (*local)->args[(*local)->count - 1] : NULL;
+    if (overlap(laned, g->axes) && last && is_const(last) && last->imm < 2 * SHORT_ROW &&
+        last != length_of(ir, laned.items[0]))
+      return laned.items[0];
+  }
+  return NULL;
+}
+
 static Nodes tile_by_lengths(Scheduler *s, Group *g) {
   Ir *ir = s->ir;
   bool has_folds = block(ir, statements_of(ir, g))->uses & USES_LOOP;
@@ -164,7 +177,10 @@ static Nodes tile_by_lengths(Scheduler *s, Group *g) {
   Node *length = s->is_fallback || g->chunk || g->long_lengths.count == 2
                      ? NULL
                      : doubtful_length(ir, g, has_folds);
-  if (!length) return tile_with_vectors(s, g);
+  if (!length) {
+    g->lane_axis = axis_inside_windows(ir, g);
+    return tile_with_vectors(s, g);
+  }
   g->short_length = length;
   g->long_lengths = joined(ir, g->long_lengths, one_node(ir, length));
   int least = SHORT_ROW << has_folds;
@@ -225,19 +241,29 @@ static Nodes tile_wide(Scheduler *s, Group *g) {
   return joined(s->ir, stages, tile_with_registers(s, &product));
 }
 
-static Nodes tile_thick(Scheduler *s, Group *g) {
+// Alone, a product with few rows or columns is a matrix times a few vectors, and common.
+static Nodes tile_thin(Scheduler *s, Group *g) {
+  Scheduler rare = *s;
+  rare.is_fallback = true;
+  return g->members.count == 1 ? tile_by_lengths(s, g) : tile_with_vectors(&rare, g);
+}
+
+static Nodes tile_by_sides(Scheduler *s, Group *g) {
   Ir *ir = s->ir;
   Contraction c;
-  Member *m = first_contraction(s, g, &c);
-  Node *spacing =
-      c.column_operand->op == OP_READ ? spacing_along(ir, c.column_operand, c.column) : NULL;
-  if (g->members.count > 1 || !tie_of(m, c.row).axis || !spacing || !is_int(spacing, 1) ||
-      tensor_of(c.column_operand)->kind == ROLE_RESIDENT || g->chunk)
-    return tile_wide(s, g);
-  Node *is_narrow = binary_imm(ir, OP_LE, length_of(ir, c.column),
-                               s->target->vector_bytes / type_bytes(c.site.node->type));
-  return branch_on_rare_sizes(s, g, is_narrow, "the product has one vector of columns", tile_narrow,
+  first_contraction(s, g, &c);
+  Node *is_thin = binary_imm(ir, OP_LT, length_of(ir, c.column), 4);
+  if (g->members.count == 1 && is_rectangular(c.row, c.site.around))
+    is_thin = binary(ir, OP_OR, is_thin, binary_imm(ir, OP_LT, length_of(ir, c.row), 4));
+  return branch_on_rare_sizes(s, g, is_thin, "the product has a side under 4", tile_thin,
                               tile_wide);
+}
+
+static bool may_be_narrow(Ir *ir, const Group *g, const Member *m, const Contraction *c) {
+  Node *operand = c->column_operand;
+  Node *spacing = operand->op == OP_READ ? spacing_along(ir, operand, c->column) : NULL;
+  return g->members.count == 1 && !g->chunk && tie_of(m, c->row).axis && spacing &&
+         is_int(spacing, 1);
 }
 
 Nodes tile_for_cpu(Scheduler *s, Group *g) {
@@ -250,9 +276,11 @@ Nodes tile_for_cpu(Scheduler *s, Group *g) {
     return tile_by_lengths(s, g);
   }
   if (move_window_outward(ir, main, &c) || collapse_rows(s, g, &c)) return tile_for_cpu(s, g);
-  Node *is_thin = binary_imm(ir, OP_LT, length_of(ir, c.column), 4);
-  if (g->members.count == 1 && is_rectangular(c.row, c.site.around))
-    is_thin = binary(ir, OP_OR, is_thin, binary_imm(ir, OP_LT, length_of(ir, c.row), 4));
-  return branch_on_rare_sizes(s, g, is_thin, "the product has a side under 4", tile_with_vectors,
-                              tile_thick);
+  if (!may_be_narrow(ir, g, main, &c)) return tile_by_sides(s, g);
+  Node *columns = length_of(ir, c.column);
+  g->long_lengths = one_node(ir, columns);
+  Node *is_narrow =
+      binary_imm(ir, OP_LE, columns, s->target->vector_bytes / type_bytes(c.site.node->type));
+  return branch_on_rare_sizes(s, g, is_narrow, "the product has one vector of columns", tile_narrow,
+                              tile_by_sides);
 }
