@@ -31,6 +31,7 @@ static double take_apart(Ir *ir, Node *term, Contraction *c) {
 static bool has_operands(Ir *ir, Contraction *c, bool is_loose) {
   Node *term = c->product;
   c->row_operand = c->column_operand = NULL;
+  c->is_plain = true;
   if (term->op == OP_MUL && c->site.node->kind == COMBINE_SUM) {
     bool left = mentions(ir, term->args[0], c->column);
     c->column_operand = term->args[!left];
@@ -39,6 +40,7 @@ static bool has_operands(Ir *ir, Contraction *c, bool is_loose) {
       return mentions(ir, c->row_operand, c->row) && !mentions(ir, c->column_operand, c->row);
     c->row_operand = c->column_operand = NULL;
   }
+  c->is_plain = false;
   return is_loose && !(term->uses & USES_GUARD) && term->type == c->site.node->type &&
          type_bytes(term->type) >= 4 && take_apart(ir, term, c) <= MAX_JOINING_WORK &&
          c->row_operand && c->column_operand && c->row_operand->uses && c->column_operand->uses &&

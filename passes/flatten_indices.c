@@ -2,8 +2,8 @@
 // and the second covers its rows whole. A CPU's vectors then run on from one row into the next, so
 // rows of any length are as good as long ones.
 //
-// The new index stands as the last subscript, and passes that extent. Only lowering follows, which
-// knows that rows lie one after another.
+// The new index stands as the last subscript, and passes that extent. So no pass that proves or
+// moves accesses may follow. Lowering knows that rows lie one after another.
 #include "passes/schedule.h"
 
 typedef struct {

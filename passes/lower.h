@@ -129,6 +129,8 @@ Node *extreme_lane(Ir *ir, Node *value, bool greatest);
 bool is_known(Lowering *l, Node *slack);
 Node *at_least_zero(Lowering *l, Node *slack);
 
+enum { CPU_LINE_BYTES = 64 };
+
 // Where the lanes of one access lie.
 typedef struct {
   Node *tensor, *base, *offset, *mask;

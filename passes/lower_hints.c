@@ -1,8 +1,6 @@
 // Prefetches for a CPU, in the loops whose next addresses its own prefetchers cannot foresee.
 #include "passes/lower.h"
 
-enum { LINE_BYTES = 64 };
-
 // Short rows of a matrix that a fold reads side by side hide from a CPU's prefetchers that the
 // whole is one stream. So each step asks for its share of the next rows, in the order of their
 // addresses.
@@ -21,7 +19,7 @@ static void prefetch_next_rows(Lowering *l, Node *read, Place p) {
   ahead = choose(ir, binary_imm(ir, OP_LE, length, LONGEST_ROW_BYTES / size), ahead,
                  index_const(ir, 0));
   Node *first = times_imm(ir, plus(ir, p.offset, ahead), size);
-  for (int n = 0; n < row->copies * column->copies * column->lanes * size; n += LINE_BYTES)
+  for (int n = 0; n < row->copies * column->copies * column->lanes * size; n += CPU_LINE_BYTES)
     append(l, (Node){.op = OP_PREFETCH, ARGS(p.base, plus_imm(ir, first, n))});
 }
 
@@ -38,8 +36,8 @@ static void prefetch_next_chunk(Lowering *l, Node *read, Place p) {
   for (int side = 0; side < 2 && end->op == OP_MIN; side++)
     if (is_const(minus(ir, end->args[side], lo_of(row))))
       rows = minus(ir, end->args[side], lo_of(row));
-  if (!column || column->at * p.lanes * size % LINE_BYTES || !pitch || pitch->free_count || !rows ||
-      rows->imm > LONGEST_CHUNK)
+  if (!column || column->at * p.lanes * size % CPU_LINE_BYTES || !pitch || pitch->free_count ||
+      !rows || rows->imm > LONGEST_CHUNK)
     return;
   Node *done = minus(ir, lower_value(l, row), lower_value(l, lo_of(row)));
   Node *ahead = plus(ir, times(ir, lower_value(l, pitch), minus(ir, rows, done)),
@@ -92,7 +90,8 @@ void prefetch_read(Lowering *l, Node *read) {
   for (int n = 0; !l->is_cold && visit_point(l, &bundle, n); n++) {
     Place p = locate_read(l, read);
     int start = l->frame->at * p.lanes * size;
-    for (int at = -start & (LINE_BYTES - 1); p.spacing && at < p.lanes * size; at += LINE_BYTES)
+    for (int at = -start & (CPU_LINE_BYTES - 1); p.spacing && at < p.lanes * size;
+         at += CPU_LINE_BYTES)
       append(l, (Node){.op = OP_PREFETCH,
                        ARGS(p.base, plus_imm(l->ir, times_imm(l->ir, p.offset, size), at))});
   }

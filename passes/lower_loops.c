@@ -57,7 +57,7 @@ static void hoist(Lowering *l, Map *seen, const Nodes *stored, Node *node) {
                  !(node->uses & USES_GUARD) && is_bound(l, node) &&
                  !(is_volatile(l, node) && overlap(*stored, tensors_read(l->arena, node)));
   if (!movable) {
-    if (node->op != OP_AFTER)
+    if (node->op != OP_AFTER && node->op != OP_EXPECT)
       FOR_ARGS (arg, node, 0) hoist(l, seen, stored, *arg);
     return;
   }

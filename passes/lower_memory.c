@@ -2,7 +2,6 @@
 // consecutive, one lane at a time where they are evenly spaced, and gathers for the rest.
 #include "passes/lower.h"
 
-enum { LINE_BYTES = 64 };
 enum { STREAM_ALIGNMENT = 16 }; // which is all that malloc promises
 
 // A stage sees the host's variables as they are when it is launched.
@@ -301,8 +300,9 @@ static Node *fills_lines(Lowering *l, const Place *p) {
   Node *row = lower_value(l, p->tensor->args[p->tensor->count - 1]);
   Node *ends = binary(ir, OP_OR, convert(ir, T_I64, convert(ir, T_U64, p->base)),
                       binary(ir, OP_OR, times_imm(ir, row, size), times_imm(ir, lo, size)));
-  Node *left = binary(ir, OP_OR, binary_imm(ir, OP_AND, ends, LINE_BYTES - 1),
-                      binary_imm(ir, OP_AND, bytes, (step > LINE_BYTES ? step : LINE_BYTES) - 1));
+  Node *left =
+      binary(ir, OP_OR, binary_imm(ir, OP_AND, ends, CPU_LINE_BYTES - 1),
+             binary_imm(ir, OP_AND, bytes, (step > CPU_LINE_BYTES ? step : CPU_LINE_BYTES) - 1));
   Node *is_long = binary(ir, OP_LE, index_const(ir, LONG_BYTES), bytes);
   return l->frame->has_borders ? is_long
                                : binary(ir, OP_OR, is_long, binary_imm(ir, OP_EQ, left, 0));

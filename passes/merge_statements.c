@@ -31,7 +31,9 @@ static Node *merge(Flow *flow, Node *first, Node *second) {
   if (!is_mergeable(ir, first) || !same_domain(ir, indices, indices_of(second))) return NULL;
   if (overlap(written, flow->c->apart)) return NULL;
   bool shares_target = overlap(written, tensors_written(arena, second));
-  if (writes_of(first).count >= MAX_WRITES || (shares_target && !indices.count)) return NULL;
+  if (writes_of(first).count + writes_of(second).count > MAX_WRITES ||
+      (shares_target && !indices.count))
+    return NULL;
   if (indices.count && !shares_target && !overlap(read, written) &&
       !overlap(read, tensors_read(arena, first)))
     return NULL;

@@ -161,9 +161,7 @@ Nodes schedule_apart(Scheduler *s, Nodes statements) {
   return stages;
 }
 
-static Node *strip_each(void *context, Node *node) {
-  return (void)context, node->op == OP_EACH ? node->args[0] : node;
-}
+static Node *strip_each(Node *node) { return node->op == OP_EACH ? node->args[0] : node; }
 
 // A worker's threads share the folds of its scalars, so those are stages all the same.
 static bool writes_host(Ir *ir, Node *statement) {
@@ -188,7 +186,7 @@ static Node *place_scalar_loop(void *context, Node *node) {
 // Keeps the outermost of such stages, and names them.
 static Node *finish_scalar_loops(Scheduler *s, Node *node, bool is_inside) {
   Ir *ir = s->ir;
-  if (node->op == OP_EACH) return is_inside ? strip_each(NULL, node) : node;
+  if (node->op == OP_EACH) return is_inside ? strip_each(node) : node;
   if (!has_trait(node, STATEMENT)) return node;
   Node **args = NEW(&ir->arena, Node *, node->count);
   for (int i = 0; i < node->count; i++)
@@ -258,7 +256,7 @@ static Nodes schedule_block(void *context, Flow *flow) {
       statements[at] = NULL;
     }
     FOR_EACH (stage, stages) PUSH(flow->arena, out, *stage);
-    if (statements[at]) PUSH(flow->arena, out, strip_each(NULL, statements[at]));
+    if (statements[at]) PUSH(flow->arena, out, strip_each(statements[at]));
   }
   return out;
 }

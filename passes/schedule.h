@@ -102,6 +102,7 @@ typedef struct {
   Node *column, *row;
   Node *column_operand, *row_operand;
   Node *product; // the site's operand, or the one arm of it that is not zero
+  bool is_plain; // it is a sum, and `product` is just the one operand times the other
 } Contraction;
 
 // `columns` are the indices that may be the column, best first.

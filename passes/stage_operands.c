@@ -71,17 +71,18 @@ static bool gains_by_staging(Ir *ir, const Contraction *c) {
 Nodes stage_operands(const Scheduler *s, Node *each, const Contraction *c) {
   Ir *ir = s->ir;
   Node *operand = c->row_operand, *read;
-  if (c->site.operand->op != OP_MUL || c->site.operand->uses & USES_GUARD || c->site.is_shared ||
+  if (c->product != c->site.operand || c->site.operand->uses & USES_GUARD || c->site.is_shared ||
       guess_length(ir, c->column) < LEAST_COLUMNS || guess_points(ir, c->site.chain) < LEAST_TERMS)
     return (Nodes){0};
   Nodes all = joined(ir, c->site.around, c->site.chain), used = plain_indices(ir, operand, all);
   if (!used.count) return (Nodes){0};
-  if (s->target->has_pair_dot && is_short_integer(operand) && is_short_integer(c->column_operand) &&
-      c->site.chain.count == 1 && position_in(used, c->site.chain.items[0]) >= 0)
+  if (s->target->has_pair_dot && c->is_plain && is_short_integer(operand) &&
+      is_short_integer(c->column_operand) && c->site.chain.count == 1 &&
+      position_in(used, c->site.chain.items[0]) >= 0)
     return multiply_pairs(ir, each, c, used);
   if (!gains_by_staging(ir, c)) return (Nodes){0};
   FOR_EACH (term, c->site.chain) used = moved_last(ir, used, *term);
   Node *before = define_tensor(ir, "staged", used, operand, each->loc, &read);
-  Node *product = binary(ir, OP_MUL, read, c->column_operand);
+  Node *product = replace(ir, c->product, operand, read);
   return joined(ir, one_node(ir, before), one_node(ir, replace(ir, each, c->product, product)));
 }

@@ -67,7 +67,7 @@ Node *guard_reads(Ir *ir, Node *value, Nodes indices);
 // What both arms of a select evaluate unconditionally, of the nodes that need a guard.
 Nodes common_to_arms(Arena *arena, Node *select);
 
-// interleaving.c
+// writes_in_turn.c
 // Whether two writes to one tensor, over the same indices, are sure never to meet.
 bool take_turns(Ir *ir, const Node *write, const Node *other);
 // Whether the statement's writes to the tensor, which all take turns, set every element of it.

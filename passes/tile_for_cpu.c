@@ -21,7 +21,7 @@ Node *multiple_of(Ir *ir, Node *wanted, int64_t step, int64_t most) {
 }
 
 // Whether each lane of some access has a cache line of its own.
-static bool is_strided(Ir *ir, const Member *m) {
+static bool has_far_lanes(Ir *ir, const Member *m) {
   Nodes nodes = m->choices.count ? all_nodes(&ir->arena, m->each) : (Nodes){0};
   FOR_EACH (node, nodes) {
     bool is_access = (*node)->op == OP_READ || (*node)->op == OP_WRITE;
@@ -85,7 +85,7 @@ static Nodes tile_with_vectors(Scheduler *s, Group *g) {
     elements = knob(s->c, "task-elements", root->each, elements, ONE_OF(1 << 11, 1 << 15, 1 << 17));
   }
   if (g->chunk) elements *= 4; // so that a chunk of columns has long rows
-  if (g->sequence) elements = is_strided(ir, root) ? 1 : SEQUENCE_ELEMENTS;
+  if (g->sequence) elements = has_far_lanes(ir, root) ? 1 : SEQUENCE_ELEMENTS;
   if (elements == 1 && root->choices.count == 1)
     root->choices.items[0].layout = register_layout(ir, 1, root->choices.items[0].layout.lanes);
   bool has_squares = false;

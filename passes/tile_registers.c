@@ -48,6 +48,21 @@ static Node *pack_ahead(Scheduler *s, const Contraction *c, int width, Loc loc) 
       (Node *[]){prepared, floor_div(ir, place, size), binary(ir, OP_MOD, place, size)});
 }
 
+// Whether the statement evaluates the operand at every value of the indices that it uses. A guarded
+// read may be in bounds only there.
+static bool is_always_evaluated(Ir *ir, const Member *m, const Contraction *c, Nodes all) {
+  if (c->site.is_conditional || c->product != c->site.operand ||
+      c->site.around.count > indices_of(m->each).count)
+    return false;
+  FOR_EACH (index, all) {
+    Node *axis = tie_of(m, *index).axis; // which no task finds empty
+    bool is_axis = axis && lo_of(axis) == lo_of(*index) && hi_of(axis) == hi_of(*index);
+    if (!is_axis && !depends_on(c->column_operand, *index) && !is_int(is_nonempty(ir, *index), 1))
+      return false;
+  }
+  return true;
+}
+
 // Copies the tile's part of the column operand so that the register tile reads it in order. Any
 // arithmetic in the operand is done on the way.
 static void pack(Scheduler *s, Group *g, Member *m, const Contraction *c, int width,
@@ -57,9 +72,7 @@ static void pack(Scheduler *s, Group *g, Member *m, const Contraction *c, int wi
   Nodes all = joined(ir, c->site.around, c->site.chain), used = {0}, extents = {0},
         subscripts = {0};
   if (operand->op == OP_READ && position_in(g->locals, tensor_of(operand)) >= 0) return;
-  if (operand->uses & USES_GUARD && (c->site.is_conditional || c->product != c->site.operand ||
-                                     c->site.around.count > indices_of(m->each).count))
-    return;
+  if (operand->uses & USES_GUARD && !is_always_evaluated(ir, m, c, all)) return;
   Nodes unchunked = {0};
   FOR_EACH (index, all)
     if (*index != g->chunk) PUSH(&ir->arena, unchunked, *index);

@@ -101,6 +101,28 @@ class Motifs(Statements):
         total = rounded(Value(f"sum{over}({term})", TINY * TINY * points(own)), result)
         self.conclude(result, scope, self.shape_of(scope), total)
 
+    def pairs(self) -> None:
+        """A fold over rows and columns that is not a plain product: another join, another kind of
+        fold, narrow integers, or a triangle whose rows lag by one."""
+        type = self.pick("f32", "f32", "f64", "i32")
+        source = self.pick(type, "i8", "u8", "i16") if type == "i32" else self.pick(type, "f16")
+        i, j, k, _ = self.indices(self.extents)
+        left, right = (f"{type}({self.factor(source, [index, k])})" for index in (i, j))
+        join = self.pick(
+            "{0} * {1}", "({0} - {1}) * ({0} - {1})", "({0} + {1}) * 2", "abs({0} - {1})"
+        )
+        fold = self.pick("sum", "sum", "max", "min")
+        if self.chance(0.2):
+            rows = self.operand(source, self.shape_of([i, k]))
+            result = self.new_result(type, self.shape_of([i, i]))
+            lagged, other = (f"{type}({rows.at(at, k)})" for at in (f"{i.text} - 1", j.text))
+            left_side = f"{result.name}[{i.range}, {j.text} < {i.text}]"
+            self.say(f"{left_side} = {fold}{ranges([k])}({join.format(lagged, other)})")
+            return
+        scope = self.shuffled([i, j])
+        total = f"{fold}{ranges([k])}({join.format(left, right)})"
+        self.say(f"{self.new_result(type, self.shape_of(scope)).at(*scope)} = {total}")
+
     def convolution(self) -> None:
         type, (height, width, channels, filters) = self.number_type("f32", "f32"), self.extents
         stride, side, pad = self.pick(1, 1, 2), constant(self.pick(1, 2, 3, 3)), self.pick(0, 1)
@@ -397,6 +419,7 @@ class Motifs(Statements):
 # Each with the sizes whose product is its work, and how often it is drawn.
 MOTIFS: list[tuple[Callable[[Motifs], None], str, int]] = [
     (Motifs.product, "ABC", 8),
+    (Motifs.pairs, "ABC", 3),
     (Motifs.convolution, "ABC", 2),
     (Motifs.attention, "ABC", 4),
     (Motifs.softmax, "AB", 2),
