@@ -48,7 +48,8 @@ static void prefetch_next_chunk(Lowering *l, Node *read, Place p) {
 }
 
 // A sparse row's end is mispredicted, so the processor never runs ahead to the next row's gathers.
-// In a table far past the second cache, each term asks for what a later entry of the list names.
+// In a table that outgrows the second cache, each term asks for what a later entry of the list
+// names.
 static void prefetch_gathered(Lowering *l, Node *read, Place p) {
   Ir *ir = l->ir;
   Node *entry = p.tensor->count == 1 && p.lanes == 1 ? read->args[1] : NULL;
@@ -58,7 +59,7 @@ static void prefetch_gathered(Lowering *l, Node *read, Place p) {
   Node *term = entry && entry->op == OP_READ && entry->count == 2 ? entry->args[1] : NULL;
   if (!term || term->op != OP_INDEX || !hi_of(term)->uses) return;
   Node *is_large =
-      binary(ir, OP_LT, index_const(ir, 4 * l->c->target->cache_bytes / type_bytes(p.tensor->type)),
+      binary(ir, OP_LT, index_const(ir, l->c->target->cache_bytes / type_bytes(p.tensor->type)),
              lower_value(l, p.tensor->args[0]));
   Node *list = tensor_of(entry);
   int ahead = knob(l->c, "gather-ahead", NULL, 48, ONE_OF(0, 16, 128));
