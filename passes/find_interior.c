@@ -89,6 +89,7 @@ static void find_borders(Interior *in, Node *node) {
 }
 
 Nodes find_interior(Lowering *l, const Loop *loop) {
+  Frame *own = frame_of(l, loop->index);
   Interior in = {l, {.arena = l->arena}, {0}};
   if (!loop->is_innermost || l->is_cold) return in.slacks;
   // Threads that work together must take the same path, and registers kept from an earlier fold
@@ -106,7 +107,7 @@ Nodes find_interior(Lowering *l, const Loop *loop) {
   }
   in.has_borders = false;
   FOR_EACH (node, loop->contents) find_borders(&in, *node);
-  l->frame->has_borders = in.has_borders;
+  own->has_borders = in.has_borders;
   // A GPU's masks cost little, and threads that part ways would run both copies in turn.
   if (layout_of(l->ir, loop->index).spread == SPREAD_ONCE && !in.wraps) return (Nodes){0};
   FOR_EACH (slack, in.slacks)

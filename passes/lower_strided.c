@@ -6,6 +6,7 @@
 #include "passes/lower.h"
 
 Node *mix_lanes(Ir *ir, Nodes vectors, const int *numbers, int lanes) {
+  if (!vectors.items) bug("lower", "lanes are mixed from no vector");
   Nodes args = joined(ir, vectors, (Nodes){0});
   for (int n = 0; n < lanes; n++) PUSH(&ir->arena, args, index_const(ir, numbers[n]));
   return make(ir, (Node){.op = OP_MIX,
@@ -85,7 +86,8 @@ Node *load_near_lanes(Lowering *l, Place p) {
       if (distances[n] >= at) numbers[n] = at - first + distances[n] - start;
     PUSH(l->arena, vectors, load_place(l, whole_vector(l->ir, p, index_const(l->ir, start))));
   }
-  return p.lanes == 1 ? vectors.items[0] : mix_lanes(l->ir, vectors, numbers, lanes);
+  return vectors.count == 1 && p.lanes == 1 ? vectors.items[0]
+                                            : mix_lanes(l->ir, vectors, numbers, lanes);
 }
 
 static bool follows(Ir *ir, const Place *p, const Place *first, int distance) {

@@ -63,6 +63,23 @@ static bool is_always_evaluated(Ir *ir, const Member *m, const Contraction *c, N
   return true;
 }
 
+// The operand's one read, without the check around it; or NULL if there is more to it.
+static Node *bare_read(Node *operand) {
+  if (operand->op == OP_SELECT && operand->args[2]->op == OP_FAIL) operand = operand->args[1];
+  FOR_ARGS (subscript, operand, 1)
+    if ((*subscript)->uses) return NULL;
+  return operand->op == OP_READ ? operand : NULL;
+}
+
+// Zero where the read would be out of bounds.
+static Node *read_if_inside(Ir *ir, Node *read) {
+  Node *is_inside = bool_const(ir, true);
+  for (int d = 0; d < tensor_of(read)->count; d++)
+    is_inside =
+        binary(ir, OP_AND, is_inside, within(ir, read->args[1 + d], tensor_of(read)->args[d]));
+  return choose(ir, is_inside, read, int_const(ir, read->type, 0));
+}
+
 // Copies the tile's part of the column operand so that the register tile reads it in order. Any
 // arithmetic in the operand is done on the way.
 static void pack(Scheduler *s, Group *g, Member *m, const Contraction *c, int width,
@@ -71,8 +88,9 @@ static void pack(Scheduler *s, Group *g, Member *m, const Contraction *c, int wi
   Node *operand = c->column_operand, *read;
   Nodes all = joined(ir, c->site.around, c->site.chain), used = {0}, extents = {0},
         subscripts = {0};
+  bool may_be_outside = operand->uses & USES_GUARD && !is_always_evaluated(ir, m, c, all);
+  if (may_be_outside && !(operand = bare_read(operand))) return;
   if (operand->op == OP_READ && position_in(g->locals, tensor_of(operand)) >= 0) return;
-  if (operand->uses & USES_GUARD && !is_always_evaluated(ir, m, c, all)) return;
   Nodes unchunked = {0};
   FOR_EACH (index, all)
     if (*index != g->chunk) PUSH(&ir->arena, unchunked, *index);
@@ -83,8 +101,8 @@ static void pack(Scheduler *s, Group *g, Member *m, const Contraction *c, int wi
       return;
     PUSH(&ir->arena, used, *index);
   }
-  if (operand->free_count == used.count && used.count == c->site.chain.count + 1 &&
-      g->members.count == 1 &&
+  if (!may_be_outside && operand->free_count == used.count &&
+      used.count == c->site.chain.count + 1 && g->members.count == 1 &&
       is_resident(s->c->kernel, block(ir, joined(ir, used, one_node(ir, operand)))) &&
       !overlap(c->site.around, (Nodes){used.items + 1, used.count - 1, 0})) {
     read = pack_ahead(s, c, width, m->each->loc);
@@ -98,8 +116,9 @@ static void pack(Scheduler *s, Group *g, Member *m, const Contraction *c, int wi
       PUSH(&ir->arena, subscripts, tie.axis ? *index : minus(ir, *index, lo_of(*index)));
     }
     Node *panel = new_tensor(ir, "panel", operand->type, ROLE_TEMP, extents, m->each->loc);
+    Node *value = may_be_outside ? read_if_inside(ir, operand) : operand;
     packer->each =
-        new_each(ir, used, one_node(ir, new_write(ir, panel, operand, subscripts, m->each->loc)),
+        new_each(ir, used, one_node(ir, new_write(ir, panel, value, subscripts, m->each->loc)),
                  m->each->loc);
     read = read_tensor(ir, panel, subscripts.items, SAFE);
     g->locals = joined(ir, g->locals, one_node(ir, panel));
@@ -140,6 +159,7 @@ Nodes tile_with_registers(Scheduler *s, Group *g) {
   Ir *ir = s->ir;
   Contraction first, c;
   Member *main = first_contraction(s, g, &first);
+  if (!main) bug("schedule", "a register tile has no contraction");
   int lanes = s->target->vector_bytes / type_bytes(first.site.node->type),
       copies = s->target->vector_registers / 8;
   while (copies > 1 && 2 * guess_length(ir, first.column) <= copies * lanes) copies /= 2;

@@ -36,6 +36,7 @@ bool sets_all_in_turns(Ir *ir, const Node *each, const Node *tensor) {
   Nodes writes = {0}, indices = {0};
   FOR_ARGS (write, each->args[0], 0)
     if (tensor_of(*write) == tensor) PUSH(&ir->arena, writes, *write);
+  if (!writes.count) return false;
   int64_t ways = 1;
   for (int axis = 0; axis < tensor->count; axis++) {
     Turn first = turn_of(ir, writes.items[0], axis);

@@ -1,5 +1,6 @@
 // Times a launch and a wait of `axpy` on 16 floats, on the CPU with the default options, and prints
-// JSON. Each figure is the median over batches of the mean time of a call. Usage: launch-bench CALLS
+// JSON. Each figure is the median over batches of the mean time of a call.
+// Usage: launch-bench CALLS
 
 #include "tiny.h"
 

@@ -84,8 +84,10 @@ enum { NEVER = 0, VK_NO_MEMORY = -1, CUDA_NO_MEMORY = 2 };
 // A function, how it may fail, and what it adds to the count of live objects.
 #define FUNCTIONS(X)                                                                               \
   X(vkCreateInstance, VK_NO_MEMORY, 1)                                                             \
-  X(vkDestroyInstance, NEVER, -1) X(vkCreateDevice, VK_NO_MEMORY, 1) X(vkDestroyDevice, NEVER, -1) \
-      VK(X, EnumeratePhysicalDevices) VK(X, EnumerateDeviceExtensionProperties)                    \
+  X(vkDestroyInstance, NEVER, -1)                                                                  \
+  X(vkCreateDevice, VK_NO_MEMORY, 1)                                                               \
+  X(vkDestroyDevice, NEVER, -1) VK(X, EnumeratePhysicalDevices)                                    \
+      VK(X, EnumerateDeviceExtensionProperties)                                                    \
           VK(X, GetPhysicalDeviceCooperativeMatrixPropertiesKHR) VK(X, DeviceWaitIdle)             \
               VK(X, QueueSubmit) VK(X, CreateSemaphore) VK(X, WaitSemaphores) VK(X, CreateBuffer)  \
                   VK(X, AllocateMemory) VK(X, BindBufferMemory) VK(X, MapMemory)                   \

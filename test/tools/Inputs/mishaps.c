@@ -18,12 +18,13 @@
 
 static pid_t command;
 static long steps_left;
-static const char *mishap;
+static const char *mishap, *mark;
 static bool is_output[1024]; // by file descriptor
 
 __attribute__((constructor)) static void start(void) {
   command = getpid();
   mishap = getenv("MISHAP");
+  mark = getenv("MISHAP_MARK");
   const char *at = getenv("MISHAP_AT");
   steps_left = at ? strtol(at, NULL, 10) : 0;
   unsetenv("LD_PRELOAD");
@@ -43,7 +44,7 @@ static void interrupt(int number) {
 static bool take_step(void) {
   bool is_full = !strcmp(mishap, "full");
   if (getpid() != command || steps_left-- > 0 || (steps_left < -1 && !is_full)) return false;
-  close(creat(getenv("MISHAP_MARK"), 0666));
+  close(creat(mark, 0666));
   if (!strcmp(mishap, "abort")) abort();
   if (!strcmp(mishap, "exit")) exit(1);
   if (!is_full) interrupt((int)strtol(mishap, NULL, 10));
