@@ -101,11 +101,12 @@ static inline Sample random_sample(Generator *g, Type type, int depth) {
                             OP_SHL, OP_SHR, OP_SHR, OP_CAST, OP_SELECT};
   if (!depth || !below(g, 6)) return random_leaf(g, type);
   Op op = below(g, 4) ? ANY_OF(g, USUAL) : ANY_OF(g, RARE);
-  Sample operands[3] = {0};
-  for (int n = 0; n < op_info(op)->max_args; n++)
-    operands[n] = op == OP_SELECT && !n ? random_condition(g, depth - 1)
-                  : op == OP_CAST       ? random_sample(g, random_type(g), depth - 1)
-                                        : random_sample(g, type, n ? below(g, depth) : depth - 1);
+  Sample operands[3];
+  for (int n = 0; n < COUNT_OF(operands); n++)
+    operands[n] = n && n >= op_info(op)->max_args ? operands[0]
+                  : op == OP_SELECT && !n         ? random_condition(g, depth - 1)
+                  : op == OP_CAST                 ? random_sample(g, random_type(g), depth - 1)
+                                  : random_sample(g, type, n ? below(g, depth) : depth - 1);
   return apply_to(g, op, type, operands);
 }
 

@@ -82,26 +82,21 @@ typedef intptr_t Word;
 enum { NEVER = 0, VK_NO_MEMORY = -1, CUDA_NO_MEMORY = 2 };
 
 // A function, how it may fail, and what it adds to the count of live objects.
-#define FUNCTIONS(X)                                                                               \
-  X(vkCreateInstance, VK_NO_MEMORY, 1)                                                             \
-  X(vkDestroyInstance, NEVER, -1)                                                                  \
-  X(vkCreateDevice, VK_NO_MEMORY, 1)                                                               \
-  X(vkDestroyDevice, NEVER, -1) VK(X, EnumeratePhysicalDevices)                                    \
-      VK(X, EnumerateDeviceExtensionProperties)                                                    \
-          VK(X, GetPhysicalDeviceCooperativeMatrixPropertiesKHR) VK(X, DeviceWaitIdle)             \
-              VK(X, QueueSubmit) VK(X, CreateSemaphore) VK(X, WaitSemaphores) VK(X, CreateBuffer)  \
-                  VK(X, AllocateMemory) VK(X, BindBufferMemory) VK(X, MapMemory)                   \
-                      VK(X, CreateShaderModule) VK(X, CreatePipelineLayout)                        \
-                          VK(X, CreateComputePipelines) VK(X, CreateCommandPool)                   \
-                              VK(X, AllocateCommandBuffers) VK(X, ResetCommandBuffer)              \
-                                  VK(X, BeginCommandBuffer) VK(X, EndCommandBuffer)                \
-                                      CU(X, DevicePrimaryCtxRetain) CU(X, MemAlloc_v2)             \
-                                          CU(X, MemHostAlloc) CU(X, MemHostGetDevicePointer_v2)    \
-                                              CU(X, MemcpyHtoDAsync_v2) CU(X, MemcpyDtoHAsync_v2)  \
-                                                  CU(X, ModuleLoadDataEx) CU(X, ModuleGetFunction) \
-                                                      CU(X, FuncSetAttribute) CU(X, StreamCreate)  \
-                                                          CU(X, LaunchKernel)                      \
-                                                              CU(X, LaunchCooperativeKernel)
+// clang-format off
+#define FUNCTIONS(X) \
+  X(vkCreateInstance, VK_NO_MEMORY, 1) X(vkDestroyInstance, NEVER, -1) \
+  X(vkCreateDevice, VK_NO_MEMORY, 1) X(vkDestroyDevice, NEVER, -1) \
+  VK(X, EnumeratePhysicalDevices) VK(X, EnumerateDeviceExtensionProperties) \
+  VK(X, GetPhysicalDeviceCooperativeMatrixPropertiesKHR) VK(X, DeviceWaitIdle) \
+  VK(X, QueueSubmit) VK(X, CreateSemaphore) VK(X, WaitSemaphores) VK(X, CreateBuffer) \
+  VK(X, AllocateMemory) VK(X, BindBufferMemory) VK(X, MapMemory) VK(X, CreateShaderModule) \
+  VK(X, CreatePipelineLayout) VK(X, CreateComputePipelines) VK(X, CreateCommandPool) \
+  VK(X, AllocateCommandBuffers) VK(X, ResetCommandBuffer) VK(X, BeginCommandBuffer) \
+  VK(X, EndCommandBuffer) CU(X, DevicePrimaryCtxRetain) CU(X, MemAlloc_v2) CU(X, MemHostAlloc) \
+  CU(X, MemHostGetDevicePointer_v2) CU(X, MemcpyHtoDAsync_v2) CU(X, MemcpyDtoHAsync_v2) \
+  CU(X, ModuleLoadDataEx) CU(X, ModuleGetFunction) CU(X, FuncSetAttribute) CU(X, StreamCreate) \
+  CU(X, LaunchKernel) CU(X, LaunchCooperativeKernel)
+// clang-format on
 #define VK(X, name) X(vk##name, VK_NO_MEMORY, 0)
 #define CU(X, name) X(cu##name, CUDA_NO_MEMORY, 0)
 
