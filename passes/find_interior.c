@@ -9,9 +9,9 @@ typedef struct {
   Nodes slacks; // scalars, none of which implies another
   bool has_borders;
   bool wraps; // or clamps a subscript, so that only the interior has whole vectors
-} Interior;
+} Search;
 
-static void want(Interior *in, Node *slack) {
+static void want(Search *in, Node *slack) {
   Ir *ir = in->l->ir;
   slack = extreme_lane(ir, slack, false);
   if (!slack || is_known(in->l, slack)) return;
@@ -24,7 +24,7 @@ static void want(Interior *in, Node *slack) {
   PUSH(in->l->arena, in->slacks, slack);
 }
 
-static void want_everywhere(Interior *in, Node *slack) {
+static void want_everywhere(Search *in, Node *slack) {
   if (slack->uses || !slack->free_count || !is_bound(in->l, slack) || !is_tame(in->l->ir, slack))
     return;
   Bundle bundle = bundle_of(in->l, slack);
@@ -38,7 +38,7 @@ static Node *unclamped(Node *value) {
   return clamps ? unclamped(value->args[!value->args[0]->free_count]) : value;
 }
 
-static void want_unwrapped(Interior *in, Node *node) {
+static void want_unwrapped(Search *in, Node *node) {
   Ir *ir = in->l->ir;
   Node *a = unclamped(node->args[0]), *b = unclamped(node->args[1]);
   if (!a->free_count == !b->free_count || !is_tame(ir, a) || !is_tame(ir, b)) return;
@@ -59,7 +59,7 @@ static void want_unwrapped(Interior *in, Node *node) {
 }
 
 // The interior is where each condition on the indices takes the arm with much more work in it.
-static void find_borders(Interior *in, Node *node) {
+static void find_borders(Search *in, Node *node) {
   Ir *ir = in->l->ir;
   if (!node->free_count || has_trait(node, DECLARED) || map_get(&in->seen, node->id)) return;
   map_put(&in->seen, node->id, node);
@@ -75,7 +75,7 @@ static void find_borders(Interior *in, Node *node) {
       then = node->args[1]->free_count;
       otherwise = node->args[2]->free_count;
     }
-    bool truth = then > 2 * otherwise || node->args[2]->op == OP_FAIL;
+    bool truth = then > 2 * otherwise || is_check(node);
     if (truth || otherwise > 2 * then) {
       for (const Facts *fact = assume(ir, NULL, node->args[0], truth); fact; fact = fact->next)
         want_everywhere(in, fact->slack);
@@ -88,15 +88,14 @@ static void find_borders(Interior *in, Node *node) {
     FOR_ARGS (arg, node, 0) find_borders(in, *arg);
 }
 
-Nodes find_interior(Lowering *l, const Loop *loop) {
-  Frame *own = frame_of(l, loop->index);
-  Interior in = {l, {.arena = l->arena}, {0}};
-  if (!loop->is_innermost || l->is_cold) return in.slacks;
+Interior find_interior(Lowering *l, const Loop *loop) {
+  Search in = {l, {.arena = l->arena}, {0}};
+  if (!loop->is_innermost || l->is_cold) return (Interior){0};
   // Threads that work together must take the same path, and registers kept from an earlier fold
   // would be loaded again on a path with other masks.
   FOR_EACH (node, loop->contents)
     if (l->threads > 1 && (*node)->uses & USES_THREAD && (*node)->uses & USES_LOOP)
-      return in.slacks;
+      return (Interior){0};
   for (Frame *frame = l->frame; frame && !frame->is_boundary; frame = frame->outer) {
     if (!frame->variable || frame->is_exact || frame->is_clamped) continue;
     Bundle bundle = bundle_of(l, frame->variable);
@@ -107,10 +106,9 @@ Nodes find_interior(Lowering *l, const Loop *loop) {
   }
   in.has_borders = false;
   FOR_EACH (node, loop->contents) find_borders(&in, *node);
-  own->has_borders = in.has_borders;
   // A GPU's masks cost little, and threads that part ways would run both copies in turn.
-  if (layout_of(l->ir, loop->index).spread == SPREAD_ONCE && !in.wraps) return (Nodes){0};
+  if (layout_of(l->ir, loop->index).spread == SPREAD_ONCE && !in.wraps) return (Interior){0};
   FOR_EACH (slack, in.slacks)
-    if ((*slack)->range.hi < 0) return (Nodes){0}; // there is no interior
-  return in.slacks;
+    if ((*slack)->range.hi < 0) return (Interior){0}; // there is no interior
+  return (Interior){in.slacks, in.has_borders};
 }

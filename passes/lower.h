@@ -179,8 +179,13 @@ void run_loop(Lowering *l, Loop loop);
 void run_one_step(Lowering *l, Loop loop, Node *start, Node *hi);
 
 // find_interior.c
-// The scalars that are all at least zero in the interior, for the step that is bound; or none.
-Nodes find_interior(Lowering *l, const Loop *loop);
+typedef struct {
+  Nodes slacks;     // scalars that are all at least zero there; none if there is no interior
+  bool has_borders; // some steps inside the range lie outside it
+} Interior;
+
+// For the step that is bound.
+Interior find_interior(Lowering *l, const Loop *loop);
 
 // lower_statements.c
 void lower_statements(Lowering *l, Node *block);

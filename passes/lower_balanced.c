@@ -27,10 +27,6 @@ typedef struct {
   Node *block, *total; // variables
 } Sweep;
 
-static bool is_check(const Node *node) {
-  return node->op == OP_SELECT && node->args[2]->op == OP_FAIL;
-}
-
 // Lists the reads and the checks that evaluating the node always reaches, unless it fails.
 static void find_strict(Map *seen, Node *node, Nodes *found) {
   if (!(node->uses & USES_MEMORY) || map_get(seen, node->id)) return;

@@ -53,8 +53,7 @@ static void prefetch_next_chunk(Lowering *l, Node *read, Place p) {
 static void prefetch_gathered(Lowering *l, Node *read, Place p) {
   Ir *ir = l->ir;
   Node *entry = p.tensor->count == 1 && p.lanes == 1 ? read->args[1] : NULL;
-  while (entry &&
-         (entry->op == OP_CAST || (entry->op == OP_SELECT && entry->args[2]->op == OP_FAIL)))
+  while (entry && (entry->op == OP_CAST || is_check(entry)))
     entry = entry->args[entry->op == OP_SELECT];
   Node *term = entry && entry->op == OP_READ && entry->count == 2 ? entry->args[1] : NULL;
   if (!term || term->op != OP_INDEX || !hi_of(term)->uses) return;

@@ -127,15 +127,16 @@ static void run_cold_step(Lowering *l, const Run *run, Node *start) {
 static void run_step(Lowering *l, const Run *run, Node *start) {
   Ir *ir = l->ir;
   bind_index(l, run, start, run->layout.copies);
-  Nodes slacks = find_interior(l, &run->loop);
-  if (!slacks.count) {
+  Interior interior = find_interior(l, &run->loop);
+  l->frame->has_borders = interior.has_borders;
+  if (!interior.slacks.count) {
     run->loop.step(l, run->loop.context);
     pop_frame(l);
     return;
   }
   Node *is_inside = bool_const(ir, true);
   open_scope(l);
-  FOR_EACH (slack, slacks) {
+  FOR_EACH (slack, interior.slacks) {
     is_inside = binary(ir, OP_AND, is_inside, binary(ir, OP_LE, index_const(ir, 0), *slack));
     know(l, *slack);
   }
@@ -183,14 +184,14 @@ static void run_borders(Lowering *l, const Run *run, Node *from, Node *to) {
   close_counted(l, place);
 }
 
-static void run_interior(Lowering *l, const Run *run, Node *first, Node *steps, Nodes slacks,
-                         Node *place, bool has_borders) {
+static void run_interior(Lowering *l, const Run *run, Node *first, Node *steps, Interior interior,
+                         Node *place) {
   Ir *ir = l->ir;
   Node *counter = open_counted(l, index_const(ir, 0), steps);
   Node *at = plus(ir, first, times_imm(ir, counter, run->layout.copies));
-  FOR_EACH (slack, slacks) know(l, canonical(ir, replace(ir, *slack, place, at)));
+  FOR_EACH (slack, interior.slacks) know(l, canonical(ir, replace(ir, *slack, place, at)));
   bind_index(l, run, plus(ir, run->lo, times(ir, at, run->layout.stride)), run->layout.copies);
-  l->frame->has_borders = has_borders;
+  l->frame->has_borders = interior.has_borders;
   run->loop.step(l, run->loop.context);
   pop_frame(l);
   close_counted(l, counter);
@@ -212,15 +213,15 @@ static bool run_split(Lowering *l, const Run *run, Node *from, Node *to) {
   const Facts *facts = l->scope->facts;
   if (is_whole) know(l, minus(ir, minus(ir, run->hi, start), run->layout.step));
   bind_index(l, run, start, copies);
-  Nodes slacks = find_interior(l, &run->loop);
-  bool has_borders = l->frame->has_borders;
+  Interior interior = find_interior(l, &run->loop);
   pop_frame(l);
   l->scope->facts = facts;
   l->stamp++;
-  if (!slacks.count || !is_tame(ir, minus(ir, run->hi, run->lo))) return false;
-  if (is_whole) PUSH(l->arena, slacks, minus(ir, minus(ir, run->hi, start), run->layout.step));
+  if (!interior.slacks.count || !is_tame(ir, minus(ir, run->hi, run->lo))) return false;
+  if (is_whole)
+    PUSH(l->arena, interior.slacks, minus(ir, minus(ir, run->hi, start), run->layout.step));
   Stretch stretch = {begin, plus_imm(ir, end, -copies)};
-  FOR_EACH (slack, slacks)
+  FOR_EACH (slack, interior.slacks)
     if (!narrow_stretch(ir, &stretch, *slack, place)) return false;
   Node *first = stretch.first == begin ? begin : lesser(ir, stretch.first, end);
   Node *steps = greater(
@@ -228,13 +229,13 @@ static bool run_split(Lowering *l, const Run *run, Node *from, Node *to) {
       zero);
   Node *rest = plus(ir, first, times_imm(ir, steps, copies));
   if (first == begin) {
-    run_interior(l, run, first, steps, slacks, place, has_borders);
+    run_interior(l, run, first, steps, interior, place);
     run_borders(l, run, rest, end);
     return true;
   }
   Node *side = open_counted(l, zero, index_const(ir, 2)), *is_left = binary_imm(ir, OP_EQ, side, 0);
   run_borders(l, run, choose(ir, is_left, begin, rest), choose(ir, is_left, first, end));
-  run_interior(l, run, first, choose(ir, is_left, steps, zero), slacks, place, has_borders);
+  run_interior(l, run, first, choose(ir, is_left, steps, zero), interior, place);
   close_counted(l, side);
   return true;
 }

@@ -44,10 +44,13 @@ static int vector_alignment(const Lowering *l, const Place *p) {
   return bytes < widest ? bytes : widest;
 }
 
-static Place locate(Lowering *l, Node *access, Node *mask) {
+// An access has the lanes of its subscripts, or at least `lanes`, which then meet at one element.
+static Place locate(Lowering *l, Node *access, Node *mask, int lanes) {
   Ir *ir = l->ir;
   Node *tensor = tensor_of(access), *offset = element_offset(l, access);
-  Place place = {tensor, address_of(l, tensor), offset, mask, NULL, offset->lanes, 0};
+  Place place = {tensor, address_of(l, tensor),
+                 offset, mask,
+                 NULL,   offset->lanes > lanes ? offset->lanes : lanes};
   Linear form;
   if (place.lanes == 1) {
     place.mask = any_lane(ir, mask);
@@ -195,7 +198,7 @@ Place locate_read(Lowering *l, Node *read) {
     Frame *frame = frame_of(l, read->free[i]);
     if (!frame->is_clamped) mask = binary(l->ir, OP_AND, mask, in_range(l, frame));
   }
-  return locate(l, read, mask);
+  return locate(l, read, mask, 1);
 }
 
 Node *lower_read(Lowering *l, Node *read) {
@@ -203,7 +206,7 @@ Node *lower_read(Lowering *l, Node *read) {
   if (tensor->kind == ROLE_HOST) return address_of(l, tensor);
   if (!l->host)
     return append(l, (Node){.op = OP_FETCH, .type = read->type, ARGS(address_of(l, tensor))});
-  if (stays_in_shared(l, read)) return load_place(l, locate(l, read, bool_const(l->ir, true)));
+  if (stays_in_shared(l, read)) return load_place(l, locate(l, read, bool_const(l->ir, true), 1));
   Place place = locate_read(l, read);
   Node *transposed = load_transposed(l, read, place);
   if (transposed) return transposed;
@@ -348,11 +351,8 @@ void lower_writes(Lowering *l, Nodes writes) {
       Role role = tensor_of(*write)->kind;
       if (role == ROLE_HOST) registers[n] = map_get(&l->places, tensor_of(*write)->id);
       if (role == ROLE_HELD) registers[n] = held_register(l, *write);
-      if (!registers[n]) places[n] = locate(l, *write, mask);
-      // Lanes that meet at one element must each be combined into it.
-      if (!registers[n] && (*write)->kind != COMBINE_SET && places[n].lanes < bundle.lanes)
-        places[n] = (Place){places[n].tensor,      places[n].base, places[n].offset, mask,
-                            index_const(l->ir, 0), bundle.lanes};
+      if (!registers[n])
+        places[n] = locate(l, *write, mask, (*write)->kind == COMBINE_SET ? 1 : bundle.lanes);
       in_memory &= !registers[n++];
     }
   }

@@ -2,7 +2,6 @@
 // serves both. A value that the later one reads from the earlier is handed over in a register.
 #include "passes/pipeline.h"
 #include "passes/schedule.h"
-#include <string.h>
 
 enum { MAX_DISTANCE = 8, MAX_WRITES = 16, MAX_MERGED_NODES = 1000 };
 
@@ -62,24 +61,6 @@ static Node *merge(Flow *flow, Node *first, Node *second) {
   return both;
 }
 
-// The position of an earlier statement that only sets a tensor which the one at `at` now sets
-// again, as a result's zeros are; or -1.
-static int find_overwritten(Flow *flow, Nodes statements, int at) {
-  Node *each = statements.items[at];
-  for (int before = at - 1; before >= 0; before--) {
-    Node *old = statements.items[before];
-    if (old->op != OP_EACH || writes_of(old).count > 1 ||
-        position_in(tensors_written(flow->arena, each), tensor_of(first_write(old))) < 0)
-      continue;
-    Node *tensor = tensor_of(first_write(old));
-    bool is_dead = sets_all_in_turns(flow->ir, each, tensor);
-    for (int n = before + 1; is_dead && n <= at; n++)
-      is_dead = position_in(tensors_read(flow->arena, statements.items[n]), tensor) < 0;
-    if (is_dead) return before;
-  }
-  return -1;
-}
-
 static Nodes merge_block(void *context, Flow *flow) {
   (void)context;
   Nodes out = {0};
@@ -89,14 +70,6 @@ static Nodes merge_block(void *context, Flow *flow) {
     for (int at = nearest; !both && at >= 0 && at >= out.count - MAX_DISTANCE; at--) {
       both = merge(flow, out.items[at], *statement);
       if (both) out.items[at] = both;
-      int dead = both && tensors_written(flow->arena, both).count < writes_of(both).count
-                     ? find_overwritten(flow, out, at)
-                     : -1;
-      if (dead >= 0) {
-        memmove(out.items + dead, out.items + dead + 1,
-                sizeof(Node *) * (size_t)(--out.count - dead));
-        break;
-      }
       if (out.items[at]->op != OP_EACH) break; // a `require` must come before what it guards
       if (!both && must_follow(flow->arena, out.items[at], *statement)) break;
     }

@@ -17,6 +17,10 @@ static inline Node *hi_of(const Node *index) { return index->args[1]; }
 static inline Nodes subscripts_of(const Node *access) {
   return args_from(access, access->op == OP_WRITE ? 3 : 1);
 }
+// Whether it gives its second argument if a bounds check holds, and else fails the launch.
+static inline bool is_check(const Node *node) {
+  return node->op == OP_SELECT && node->args[2]->op == OP_FAIL;
+}
 
 Nodes one_node(Ir *ir, Node *node);
 // Always a new list.

@@ -65,7 +65,7 @@ static bool is_always_evaluated(Ir *ir, const Member *m, const Contraction *c, N
 
 // The operand's one read, without the check around it; or NULL if there is more to it.
 static Node *bare_read(Node *operand) {
-  if (operand->op == OP_SELECT && operand->args[2]->op == OP_FAIL) operand = operand->args[1];
+  if (is_check(operand)) operand = operand->args[1];
   FOR_ARGS (subscript, operand, 1)
     if ((*subscript)->uses) return NULL;
   return operand->op == OP_READ ? operand : NULL;

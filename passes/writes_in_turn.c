@@ -42,7 +42,9 @@ bool sets_all_in_turns(Ir *ir, const Node *each, const Node *tensor) {
     Turn first = turn_of(ir, writes.items[0], axis);
     FOR_EACH (write, writes) {
       Turn turn = turn_of(ir, *write, axis);
-      if (!turn.period || turn.period != first.period || turn.index != first.index) return false;
+      if (!turn.period || turn.period != first.period || turn.index != first.index ||
+          (*write)->kind != COMBINE_SET || !is_int((*write)->args[2], 1))
+        return false;
     }
     ways *= first.period;
     if (!first.index) continue;
