@@ -260,12 +260,24 @@ Nodes atoms_of(Ir *ir, Node *value) {
   return atoms;
 }
 
-int64_t known_divisor(Ir *ir, Node *value) {
+static uint64_t divisor_of(Ir *ir, Node *value, int depth) {
   Poly p;
   expand(&p, canonical(ir, value));
   uint64_t divisor = 0;
-  for (const Term *t = p.terms; t < p.terms + p.count; t++)
-    divisor = gcd(divisor, (int64_t)t->coefficient < 0 ? -t->coefficient : t->coefficient);
+  for (const Term *t = p.terms; t < p.terms + p.count; t++) {
+    uint64_t own = (int64_t)t->coefficient < 0 ? -t->coefficient : t->coefficient;
+    // The lesser of two multiples is one.
+    Node *atom = t->degree == 1 && own == 1 && depth ? t->atoms[0] : NULL;
+    if (atom && (atom->op == OP_MIN || atom->op == OP_MAX))
+      own = gcd(divisor_of(ir, atom->args[0], depth - 1), divisor_of(ir, atom->args[1], depth - 1));
+    if (atom) own &= -own; // which holds even if they wrap
+    divisor = gcd(divisor, own);
+  }
+  return divisor;
+}
+
+int64_t known_divisor(Ir *ir, Node *value) {
+  uint64_t divisor = divisor_of(ir, value, 2);
   return divisor > INT64_MAX ? 1 : (int64_t)divisor;
 }
 

@@ -95,6 +95,9 @@ static void derive(Ir *ir, Node *node) {
     remove_free(ir, node, node->args[i]);
     FOR_ARGS (bound, node->args[i], 0) node->uses |= (*bound)->uses;
   }
+  // A scan does not bind its index, but needs all the threads that share it.
+  if (node->op == OP_RUNNING && node->count && node->args[0]->count > 2)
+    node->uses |= node->args[0]->args[2]->uses & USES_THREAD;
   if (has_trait(node, BOUND)) {
     Node self = {.free = arena_copy(&ir->arena, &node, sizeof(Node *)), .free_count = 1};
     add_free(ir, node, &self);
@@ -270,4 +273,8 @@ Node *block(Ir *ir, Nodes statements) {
 
 Nodes args_from(const Node *node, int first) {
   return (Nodes){node->args + first, node->count - first, node->count - first};
+}
+
+bool is_megakernel(const Node *node) {
+  return node->op == OP_STAGE && node->kind >= STAGE_RESIDENT;
 }

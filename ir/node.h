@@ -84,7 +84,7 @@ typedef enum {
   ROLE_HELD,     // a tile in the registers of a group's threads
 } Role;
 
-typedef enum { STAGE_TASKS, STAGE_RESIDENT, STAGE_COMPACT } Launching;
+typedef enum { STAGE_TASKS, STAGE_NARROW, STAGE_RESIDENT, STAGE_COMPACT } Launching;
 
 typedef enum {
   COMBINE_SET,
@@ -215,6 +215,7 @@ Node *block(Ir *ir, Nodes statements);
 Nodes args_from(const Node *node, int first);
 
 bool has_trait(const Node *node, unsigned trait);
+bool is_megakernel(const Node *node);
 bool is_const(const Node *node);
 bool is_int(const Node *node, int64_t value); // an integer or bool constant of that value
 bool is_real(const Node *node, double value);

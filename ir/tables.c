@@ -29,7 +29,7 @@ Type unsigned_type(int bytes) {
 #define NO_KINDS NULL
 static const char *const ROLES[] = {"temp",  "input", "resident", "inout", "result",
                                     "local", "host",  "prepared", "held",  NULL};
-static const char *const STAGES[] = {"", "resident", "compact", NULL};
+static const char *const STAGES[] = {"", "narrow", "resident", "compact", NULL};
 static const char *const COMBINERS[] = {"set", "sum",    "prod",   "max",
                                         "min", "argmax", "argmin", NULL};
 static const char *const SAFETIES[] = {"unchecked", "safe", "guarded", NULL};

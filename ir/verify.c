@@ -85,9 +85,9 @@ static bool belongs_in_signature(const Node *node) {
 
 static const char *check_place(const Verifier *v, const Node *node) {
   if (needs_stage(node->op) && !in_stage(v)) return "stands outside any stage";
-  bool in_megakernel = in_stage(v) && v->scope->unit->kind != STAGE_TASKS;
+  bool in_megakernel = in_stage(v) && is_megakernel(v->scope->unit);
   if (node->op == OP_PHASE && !in_megakernel) return "stands outside any megakernel";
-  if (node->op == OP_STAGE && node->kind && in_megakernel) return "stands in another megakernel";
+  if (is_megakernel(node) && in_megakernel) return "stands in another megakernel";
   // A stage of one task that sets the host's scalars is on its way into a megakernel.
   bool is_replicated = node->op == OP_WRITE && in_stage(v) && v->scope->unit->count == 1 &&
                        v->scope->unit->uses & (USES_MEMORY | USES_LOOP);

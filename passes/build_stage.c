@@ -275,11 +275,16 @@ Node *build_stage(Scheduler *s, Group *g) {
     if (n && g->threads > 1) PUSH(&ir->arena, body, make(ir, (Node){.op = OP_BARRIER}));
   }
   if (g->sequence)
-    body = one_node(
-        ir, make(ir, (Node){.op = OP_FOR, ARGS(g->sequence, block(ir, body), index_const(ir, 1))}));
+    body = one_node(ir, make(ir, (Node){.op = OP_FOR,
+                                        .imm = IS_SUNK,
+                                        ARGS(g->sequence, block(ir, body), index_const(ir, 1))}));
   Nodes args =
       joined(ir, one_node(ir, rewrite(ir, block(ir, body), localise, &localiser)), b.tasks);
+  // An interpreter's opcodes, and a ring's, share one kernel, which should stay small.
+  bool narrows = g->counts_much && s->c->route != ROUTE_INTERPRETER && !s->c->kernel->meta.ring &&
+                 switch_knob(s->c, "narrow", root_of(g)->each, true);
   return make(ir, (Node){.op = OP_STAGE,
+                         .kind = narrows ? STAGE_NARROW : STAGE_TASKS,
                          .imm = g->threads,
                          .args = args.items,
                          .count = args.count,

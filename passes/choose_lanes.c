@@ -30,6 +30,11 @@ Node *running_index(Ir *ir, Node *each) {
   return all.count ? all.items[0]->args[0] : NULL;
 }
 
+bool is_written_along(Ir *ir, const Node *each, const Node *index) {
+  Nodes subscripts = subscripts_of(first_write(each));
+  return subscripts.count && mentions(ir, subscripts.items[subscripts.count - 1], index);
+}
+
 bool is_parallel(Ir *ir, const Group *g, Node *each, Node *index) {
   Node *write = first_write(each);
   if (write->kind == COMBINE_SET) return index != running_index(ir, each);

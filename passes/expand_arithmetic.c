@@ -127,6 +127,40 @@ static Node *expand_float(const Floats *f, Node *node) {
   }
 }
 
+// ---- Narrow integers on a GPU -------------------------------------------------------------------
+
+static bool is_narrow(Type type) { return is_integer(type) && type_bytes(type) < 4; }
+
+static Node *in_word(Ir *ir, Node *value) {
+  Node *word = value->op == OP_CAST ? value->args[0] : NULL;
+  bool is_whole = word && word->type == T_I32 && word->range.lo == value->range.lo &&
+                  word->range.hi == value->range.hi;
+  return is_whole ? word : convert(ir, T_I32, value);
+}
+
+// A GPU's registers are words, and it would cut each narrow result down again. So this computes in
+// words, and cuts only the results that may wrap.
+static Node *widen_narrow(void *ir, Node *node) {
+  if (!has_trait(node, ELEMENTWISE) || !is_narrow(node->args[0]->type)) return node;
+  Node *a = in_word(ir, node->args[0]), *b = node->args[node->count - 1];
+  switch (node->op) {
+  case OP_CAST: return convert(ir, node->type, a);
+  case OP_NEG:
+  case OP_ABS: return convert(ir, node->type, unary(ir, node->op, a));
+  case OP_SHL:
+  case OP_SHR:
+    if (b->range.lo < 0 || b->range.hi >= 8 * type_bytes(node->type)) return node;
+    __attribute__((fallthrough));
+  case OP_ADD:
+  case OP_SUB:
+  case OP_MUL:
+  case OP_MIN:
+  case OP_MAX:
+  case OP_AND: return convert(ir, node->type, binary(ir, node->op, a, in_word(ir, b)));
+  default: return node;
+  }
+}
+
 // ---- The walk ----------------------------------------------------------------------------------
 
 typedef struct {
@@ -172,7 +206,12 @@ bool expand_arithmetic(Compilation *c) {
   Expander device = {kernel->ir, c->target, {.arena = &scratch}};
   Expander host = {kernel->ir, &plain_cpu, {.arena = &scratch}};
   Nodes stages = stages_of(kernel);
-  FOR_EACH (stage, stages) map_put(&host.done, (*stage)->id, expand_tree(&device, *stage));
+  FOR_EACH (stage, stages) {
+    Node *code = c->target->group_threads > 1
+                     ? rewrite(kernel->ir, *stage, widen_narrow, kernel->ir)
+                     : *stage;
+    map_put(&host.done, (*stage)->id, expand_tree(&device, code));
+  }
 
   bool changed = false;
   Node **routines[] = {&kernel->body, &kernel->prepare, &kernel->shapes};

@@ -1,12 +1,14 @@
 // A fold of which one end moves with an outer index, while its operand does not, reads a scan. The
 // scan runs in blocks, which are independent, and then once more over the blocks' totals; so it is
-// linear, parallel, and as accurate as a blocked sum.
+// linear, parallel, and as accurate as a blocked sum. A CPU keeps the blocks' scans in its cache. A
+// GPU takes the totals first, so that the statement itself can run the scan and store none of it.
 #include "passes/facts.h"
-#include "passes/folds.h"
 #include "passes/pipeline.h"
-#include "passes/statements.h"
+#include "passes/schedule.h"
 
 enum { SCAN_BLOCK = 1024 };
+// On a GPU: where a group shares a block, and where each thread has its own. Tuned on an H100.
+enum { GROUP_BLOCK = 8192, THREAD_BLOCK = 256 };
 
 typedef struct {
   Ir *ir;
@@ -166,8 +168,90 @@ static Node *expand_scan(const Scan *s, Node *node, Loc loc, Nodes *out) {
   return choose(ir, is_nonempty(ir, s->index), value, identity);
 }
 
+static Node *mover_at(const Scan *s, Node *step) {
+  return s->is_suffix ? minus(s->ir, plus_imm(s->ir, hi_of(s->mover), -1), step)
+                      : plus(s->ir, lo_of(s->mover), step);
+}
+
+// The term that the fold gains at that step of its mover.
+static Node *term_at(const Scan *s, Combiner combiner, Node *step) {
+  Ir *ir = s->ir;
+  Node *mover = mover_at(s, step);
+  Node *place = s->is_suffix ? lo_of(s->index) : plus_imm(ir, hi_of(s->index), -1);
+  Node *is_term = s->is_suffix ? binary(ir, OP_LT, place, hi_of(s->index))
+                               : binary(ir, OP_LE, lo_of(s->index), place);
+  Node *term = s->operand;
+  if (!provably(ir, NULL, is_term, true))
+    term = choose(ir, is_term, guard_reads(ir, term, one_node(ir, s->index)),
+                  identity_of(ir, combiner, term->type));
+  return replace(ir, replace(ir, term, s->index, place), s->mover, mover);
+}
+
+// Whether each point of the statement adds one term, to a fold that has at most one at the first.
+static bool can_run_in_place(const Scan *s, const Node *each) {
+  Ir *ir = s->ir;
+  Nodes indices = indices_of(each);
+  Linear end;
+  if (s->site->is_conditional || s->site->around.count > indices.count ||
+      s->operand->uses & USES_LOOP || writes_of(each).count > 1 ||
+      first_write(each)->kind != COMBINE_SET ||
+      !linear_in(ir, s->index->args[!s->is_suffix], s->mover, &end) ||
+      !is_int(end.coefficient, 1) || !is_known_on_host(end.rest, indices))
+    return false;
+  FOR_EACH (index, indices)
+    if (!can_be_extent(*index, indices) ||
+        (*index != s->mover && !mentions(ir, s->operand, *index)))
+      return false;
+  Node *first = s->is_suffix ? plus_imm(ir, hi_of(s->mover), -1) : lo_of(s->mover);
+  Node *terms = replace(ir, minus(ir, hi_of(s->index), lo_of(s->index)), s->mover, first);
+  return is_exact(ir, terms) && provably_at_most(ir, NULL, terms, index_const(ir, 1));
+}
+
+// Pushes the statements that give each block the total of those before it, and gives that as read
+// at `block`.
+static Node *carry_into(const Scan *s, Node *node, Node *each, Node *block, int size, Nodes *out) {
+  Ir *ir = s->ir;
+  Node *zero = index_const(ir, 0), *totals, *carry;
+  Node *full = new_index(ir, "block", zero, greater(ir, plus_imm(ir, hi_of(block), -1), zero));
+  Node *start = times_imm(ir, full, size),
+       *step = new_index(ir, "step", start, plus_imm(ir, start, size));
+  Nodes batch = {0}, own = one_node(ir, full);
+  FOR_ARGS (index, each, 1)
+    if (*index != s->mover) PUSH(&ir->arena, batch, *index);
+  batch = is_written_along(ir, each, s->mover) ? joined(ir, batch, own) : joined(ir, own, batch);
+  Node *total = fold(ir, node->kind, step, term_at(s, node->kind, step));
+  PUSH(&ir->arena, *out, define_tensor(ir, "totals", batch, total, each->loc, &totals));
+  PUSH(&ir->arena, *out,
+       define_tensor(ir, "carry", batch, running(ir, node->kind, full, totals), each->loc, &carry));
+  carry = replace(ir, guard_reads(ir, carry, own), full, plus_imm(ir, block, -1));
+  return choose(ir, binary(ir, OP_LT, zero, block), carry, identity_of(ir, node->kind, node->type));
+}
+
+// Gives the statement over blocks of its mover, with the scan running in each.
+static Node *run_in_place(const Scan *s, Node *node, Node *each, Nodes *out) {
+  Ir *ir = s->ir;
+  int size = is_written_along(ir, each, s->mover) ? GROUP_BLOCK : THREAD_BLOCK;
+  Node *length = length_of(ir, s->mover);
+  Node *block =
+      new_index(ir, "block", index_const(ir, 0), ceil_div(ir, length, index_const(ir, size)));
+  Node *start = times_imm(ir, block, size);
+  Node *step = new_index(ir, s->mover->name, start, lesser(ir, plus_imm(ir, start, size), length));
+  Node *value = running(ir, node->kind, step, term_at(s, node->kind, step));
+  if (hi_of(block)->range.hi > 1)
+    value = combine(ir, node->kind, carry_into(s, node, each, block, size, out), value);
+  Node *mover = mover_at(s, step);
+  Node *writes =
+      substitute(ir, each->args[0], 2, (Node *[]){node, s->mover}, (Node *[]){value, mover});
+  Nodes indices = {0};
+  FOR_ARGS (index, each, 1)
+    if (*index != s->mover) PUSH(&ir->arena, indices, *index);
+  return new_each(ir, joined(ir, indices, (Nodes){(Node *[]){block, step}, 2, 2}),
+                  args_from(writes, 0), each->loc);
+}
+
 // Replaces one scan of the statement, the innermost first. Gives NULL if there is none.
-static Node *expand_one(Ir *ir, Node *each, Nodes *out) {
+static Node *expand_one(const Compilation *c, Node *each, Nodes *out) {
+  Ir *ir = c->kernel->ir;
   FoldSites sites = folds_in(ir, each);
   for (int n = sites.count - 1; n >= 0; n--) {
     FoldSite *site = &sites.items[n];
@@ -179,6 +263,9 @@ static Node *expand_one(Ir *ir, Node *each, Nodes *out) {
       if (level.node->op != OP_FOLD || !find_scan(ir, &level, level.node, &scan)) continue;
       bool is_arg = level.node->kind >= COMBINE_ARGMAX;
       if (is_arg && scan.operand->uses & USES_GUARD) continue;
+      if (c->target->group_threads > 1 && !c->is_resident && !is_arg && sites.count == 1 &&
+          !nodes_with_op(&ir->arena, each, OP_LOOP).count && can_run_in_place(&scan, each))
+        return run_in_place(&scan, level.node, each, out);
       return replace(ir, each, level.node,
                      is_arg ? spell_arg_scan(&scan, level.node->kind)
                             : expand_scan(&scan, level.node, each->loc, out));
@@ -193,7 +280,7 @@ static Nodes expand_block(void *context, Flow *flow) {
   FOR_EACH (old, flow->statements) {
     Node *statement = *old;
     for (Node *next;
-         statement->op == OP_EACH && (next = expand_one(flow->ir, statement, &statements));)
+         statement->op == OP_EACH && (next = expand_one(flow->c, statement, &statements));)
       statement = next;
     PUSH(&flow->ir->arena, statements, statement);
   }

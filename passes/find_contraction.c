@@ -6,6 +6,8 @@
 // loads.
 enum { MIN_SIDE = 4, MAX_JOINING_WORK = 4 };
 
+typedef enum { PLAIN, MASKED, LOOSE } Latitude;
+
 static bool is_own(Ir *ir, Node *each, Node *index) {
   return is_parallel(ir, &(Group){0}, each, index);
 }
@@ -48,26 +50,28 @@ static bool has_operands(Ir *ir, Contraction *c, bool is_loose) {
 }
 
 // Takes the innermost index that can be the row.
-static bool find_row(Ir *ir, Node *each, Contraction *c, bool is_loose) {
+static bool find_row(Ir *ir, Node *each, Contraction *c, Latitude latitude) {
+  Node *mask = mask_of(c);
   for (int n = c->site.around.count - 1; n >= 0; n--) {
     c->row = c->site.around.items[n];
     bool is_free = position_in(indices_of(each), c->row) < 0 || is_own(ir, each, c->row);
+    if (mask && mentions(ir, mask, c->column) && mentions(ir, mask, c->row)) continue;
     if (is_free && guess_length(ir, c->row) >= MIN_SIDE && !depends_on(c->column, c->row) &&
-        has_operands(ir, c, is_loose))
+        has_operands(ir, c, latitude == LOOSE))
       return true;
   }
   return false;
 }
 
-static Node *unmasked(Ir *ir, const FoldSite *site, const Node *column) {
+static Node *unmasked(Ir *ir, const FoldSite *site, const Node *column, Latitude latitude) {
   Node *term = site->operand;
-  bool is_masked = site->node->kind == COMBINE_SUM && term->op == OP_SELECT &&
-                   !term->args[0]->uses && !mentions(ir, term->args[0], column) &&
-                   term->args[2] == int_const(ir, term->type, 0);
+  bool is_masked = latitude != PLAIN && site->node->kind == COMBINE_SUM && term->op == OP_SELECT &&
+                   !term->args[0]->uses && term->args[2] == int_const(ir, term->type, 0) &&
+                   (latitude == MASKED || !mentions(ir, term->args[0], column));
   return is_masked ? term->args[1] : term;
 }
 
-static bool find(Ir *ir, Node *each, Nodes columns, bool is_loose, Contraction *c) {
+static bool find(Ir *ir, Node *each, Nodes columns, Latitude latitude, Contraction *c) {
   FoldSites sites = folds_in(ir, each);
   if (running_index(ir, each) || nodes_with_op(&ir->arena, each, OP_LOOP).count) return false;
   FOR_EACH (column, columns) {
@@ -76,19 +80,22 @@ static bool find(Ir *ir, Node *each, Nodes columns, bool is_loose, Contraction *
       bool can_tile = site->node->op == OP_FOLD && site->node->kind < COMBINE_ARGMAX &&
                       !(site->operand->uses & USES_LOOP);
       FOR_EACH (index, site->chain) can_tile &= !lo_of(*index)->uses && !hi_of(*index)->uses;
-      *c = (Contraction){.site = *site,
-                         .column = *column,
-                         .product = is_loose ? unmasked(ir, site, *column) : site->operand};
-      if (can_tile && find_row(ir, each, c, is_loose)) return true;
+      *c = (Contraction){
+          .site = *site, .column = *column, .product = unmasked(ir, site, *column, latitude)};
+      if (can_tile && find_row(ir, each, c, latitude)) return true;
     }
   }
   return false;
 }
 
 bool find_contraction(Ir *ir, Node *each, Nodes columns, Contraction *out) {
-  return find(ir, each, columns, false, out);
+  return find(ir, each, columns, PLAIN, out);
+}
+
+bool find_masked_contraction(Ir *ir, Node *each, Nodes columns, Contraction *out) {
+  return find(ir, each, columns, MASKED, out);
 }
 
 bool find_loose_contraction(Ir *ir, Node *each, Nodes columns, Contraction *out) {
-  return find(ir, each, columns, true, out);
+  return find(ir, each, columns, LOOSE, out);
 }

@@ -70,3 +70,28 @@ Node *flatten_indices(Ir *ir, Node *each, int kept, Nodes locals) {
   }
   return each;
 }
+
+void collapse_axes(Scheduler *s, Group *g, Nodes axes) {
+  Ir *ir = s->ir;
+  Node *each = root_of(g)->each, *one = index_const(ir, 1), *count = one;
+  FOR_EACH (axis, axes) count = times(ir, count, length_of(ir, *axis));
+  Node *all = new_index(ir, axes.items[axes.count - 1]->name, index_const(ir, 0), count),
+       *rest = all;
+  Nodes indices = one_node(ir, all), places = joined(ir, axes, (Nodes){0});
+  for (int n = axes.count - 1; n >= 0; n--) {
+    Node *length = greater(ir, length_of(ir, axes.items[n]), one),
+         *outer = floor_div(ir, rest, length);
+    places.items[n] = plus(ir, lo_of(axes.items[n]), n ? binary(ir, OP_MOD, rest, length) : rest);
+    rest = outer;
+  }
+  FOR_ARGS (index, each, 1)
+    if (position_in(axes, *index) < 0) PUSH(&ir->arena, indices, *index);
+  Node *writes = substitute(ir, each->args[0], axes.count, axes.items, places.items);
+  Group collapsed = single_group(s->c, new_each(ir, indices, args_from(writes, 0), each->loc));
+  FOR_EACH (move, g->moves) note_move(ir, &collapsed, *move);
+  note_move(ir, &collapsed, arena_printf(&ir->arena, "take %d indices as one row", axes.count));
+  collapsed.threads = g->threads;
+  collapsed.fused = g->fused.count ? g->fused : one_node(ir, each);
+  collapsed.fused_locals = g->fused_locals;
+  *g = collapsed;
+}

@@ -120,3 +120,19 @@ bool same_domain(Ir *ir, Nodes a, Nodes b) {
       return false;
   return a.count == b.count;
 }
+
+Node *with_sums_together(Ir *ir, Node *each) {
+  FoldSites sites = folds_in(ir, each);
+  FOR_EACH (site, sites) {
+    Node *index = site->chain.items[0];
+    if (site->is_conditional || site->is_shared || site->around.count > indices_of(each).count ||
+        site->chain.count > 1 || !is_plain_sum(site->node))
+      return each;
+    if (lo_of(index) != lo_of(sites.items[0].chain.items[0]) ||
+        hi_of(index) != hi_of(sites.items[0].chain.items[0]))
+      return each;
+  }
+  FOR_EACH (site, sites)
+    each = replace(ir, each, site->chain.items[0], sites.items[0].chain.items[0]);
+  return each;
+}

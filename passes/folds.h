@@ -25,6 +25,9 @@ Node *online_part(Ir *ir, Node *online, int part);
 Node *is_better(Ir *ir, Combiner combiner, Node *a, Node *b);
 // A float sum with no loop or guard in its terms.
 bool is_plain_sum(const Node *fold);
+// The statement, with one index for all its folds if they are plain sums over one range. Lowering
+// then runs them in one loop.
+Node *with_sums_together(Ir *ir, Node *each);
 // Whether `value`, put in place of the read, would run its fold again at each step of another. One
 // that needs a guard cannot be hoisted out of that loop.
 bool would_repeat(Ir *ir, Node *each, const Node *read, const Node *value);

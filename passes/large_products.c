@@ -26,12 +26,12 @@ static bool slides_along(Ir *ir, const Contraction *c, Nodes terms, Nodes points
   return false;
 }
 
-static bool slides(Ir *ir, const Contraction *c) {
-  return slides_along(ir, c, c->site.chain, one_node(ir, c->row));
+bool slides_with_window(Ir *ir, const Contraction *c, Node *index) {
+  return slides_along(ir, c, c->site.chain, one_node(ir, index));
 }
 
 bool convolves_with_columns(Ir *ir, const Contraction *c) {
-  return slides(ir, c) && !mentions(ir, c->row_operand, c->column) &&
+  return slides_with_window(ir, c, c->row) && !mentions(ir, c->row_operand, c->column) &&
          c->column_operand->free_count == c->site.chain.count + 1;
 }
 
@@ -43,7 +43,7 @@ bool is_large_product(const Compilation *c, Node *each) {
     return false;
   return guess_points(ir, product.site.chain) >= LEAST_TERMS &&
          (is_weights(ir, product.column_operand) || is_weights(ir, product.row_operand) ||
-          slides(ir, &product));
+          slides_with_window(ir, &product, product.row));
 }
 
 static bool is_row_like(Ir *ir, const Group *g, const Contraction *c, Node *index) {
@@ -57,37 +57,27 @@ bool collapse_rows(Scheduler *s, Group *g, const Contraction *c) {
   if (g->members.count > 1 || first_write(each)->kind != COMBINE_SET || each->uses & USES_GUARD ||
       g->axes.count != indices_of(each).count || !is_row_like(ir, g, c, c->row))
     return false;
-  Nodes rows = {0}, others = {0}, places = {0};
+  Nodes rows = {0};
   int64_t count = 1;
   FOR_ARGS (index, each, 1) {
-    bool is_row = is_row_like(ir, g, c, *index) && hi_of(*index)->imm <= MAX_SIZE / count;
-    if (is_row) count *= hi_of(*index)->imm;
-    PUSH(&ir->arena, *(is_row ? &rows : &others), *index);
+    if (!is_row_like(ir, g, c, *index) || hi_of(*index)->imm > MAX_SIZE / count) continue;
+    count *= hi_of(*index)->imm;
+    PUSH(&ir->arena, rows, *index);
   }
   if (rows.count < 2) return false;
-  Node *row = new_index(ir, c->row->name, index_const(ir, 0), index_const(ir, count));
-  FOR_EACH (index, rows) {
-    count /= hi_of(*index)->imm;
-    Node *place = floor_div(ir, row, index_const(ir, count));
-    PUSH(&ir->arena, places, canonical(ir, binary(ir, OP_MOD, place, hi_of(*index))));
-  }
-  Node *writes = substitute(ir, each->args[0], rows.count, rows.items, places.items);
-  Node *flat = new_each(ir, joined(ir, one_node(ir, row), others), args_from(writes, 0), each->loc);
-  Group collapsed = single_group(s->c, flat);
-  Contraction same;
-  if (!find_loose_contraction(ir, flat, one_node(ir, c->column), &same)) return false;
-  collapsed.moves = g->moves;
-  collapsed.fused = one_node(ir, each);
-  *g = collapsed;
-  note_move(ir, g, arena_printf(&ir->arena, "take %d indices as one row", rows.count));
-  return true;
+  Group collapsed = *g;
+  collapse_axes(s, &collapsed, rows);
+  bool is_product = find_loose_contraction(ir, root_of(&collapsed)->each, one_node(ir, c->column),
+                                           &(Contraction){0});
+  if (is_product) *g = collapsed;
+  return is_product;
 }
 
 bool move_window_outward(Ir *ir, Member *m, const Contraction *c) {
   Nodes chain = c->site.chain, window = {0}, others = {0};
   FOR_EACH (index, chain) {
     if (!is_rectangular(*index, chain)) return false;
-    bool is_masked = c->product != c->site.operand && depends_on(c->site.operand->args[0], *index);
+    bool is_masked = mask_of(c) && depends_on(mask_of(c), *index);
     bool is_window = !is_const(length_of(ir, *index)) &&
                      slides_along(ir, c, one_node(ir, *index), c->site.around);
     PUSH(&ir->arena, *(is_masked || is_window ? &window : &others), *index);

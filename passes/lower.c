@@ -114,6 +114,7 @@ void bind_task(Lowering *l, Node *stage, Node *task) {
     Node *count = convert(ir, type, greater(ir, length, index_const(ir, 1)));
     Node *place = n ? binary(ir, OP_REMAINDER, task, count) : task;
     place = l->worker ? known_small(ir, place) : convert(ir, T_I64, place);
+    if (!l->worker && !is_const(place)) PUSH(l->arena, l->task_places, place);
     push_value(l, indices.items[n], is_int(count, 1) ? index_const(ir, 0) : place);
     task = binary(ir, OP_QUOTIENT, task, count);
   }
@@ -149,13 +150,13 @@ void lower_task(Lowering *l, Node *stage, Node *task) {
   l->threads = (int)stage->imm;
   l->alive = NULL;
   l->is_cold = l->worker != NULL; // one copy of each loop, so that a megakernel stays small
-  l->loads_freely = l->threads > 1 && !stage->kind &&
+  l->loads_freely = l->threads > 1 && !is_megakernel(stage) &&
                     (!(stage->uses & USES_LOOP) || (l->worker && is_stencil_fold(l, stage)));
   l->written = l->volatility = l->runs = l->failures = (Map){.arena = l->arena};
   FOR_EACH (tensor, written) map_put(&l->written, (*tensor)->id, *tensor);
   l->epoch++;
   open_scope(l);
-  if (stage->kind != STAGE_TASKS) {
+  if (is_megakernel(stage)) {
     lower_megakernel(l, stage);
   } else {
     bind_task(l, stage, task);
@@ -192,37 +193,62 @@ static Undos take_variables(Lowering *l, Node *stage) {
   return undos;
 }
 
-static void lower_stage(Lowering *l, Node *stage) {
+static void launch(Lowering *l, Node *stage, Node *body, Nodes args, bool is_narrow) {
   Ir *ir = l->ir;
-  Node *tasks = tasks_of(l, stage), *scratch = place_locals(l, stage);
-  l->host = l->scope;
-  l->arrays = l->variables = (Map){.arena = l->arena};
-  open_scope(l);
-  if (l->c->target->overlaps_launches && stage->kind == STAGE_TASKS)
-    append(l, (Node){.op = OP_INSTRUCTION, .kind = INSTRUCTION_FOLLOW});
-  Undos undos = take_variables(l, stage);
-  lower_task(l, stage, make(ir, (Node){.op = OP_TASK, .type = T_I64}));
-  undo(undos);
-  Node *body = close_scope(l);
-  l->host = NULL;
-
   Arena own = {0};
   Map empty = {.arena = &own};
-  Arguments a = {l, empty, empty, empty, {0}, stage->kind != STAGE_TASKS};
+  Arguments a = {l, empty, empty, empty, {0}, is_megakernel(stage)};
   find_arguments(&a, body);
   if (a.values.count > MAX_ARGUMENTS && l->c->target->group_threads > 1)
     diag_error(l->c->diags, stage->loc, "one launch would need %d arguments, and the limit is %d",
                a.values.count, MAX_ARGUMENTS);
   body = rewrite_with(ir, body, &a.replacements, NULL, NULL);
   arena_free(&own);
-  if (stage->kind == STAGE_COMPACT && a.values.count < MANY_ARGUMENTS)
-    body = narrow_indices(ir, body);
+  if (is_narrow && a.values.count < MANY_ARGUMENTS) body = narrow_indices(ir, body);
   Node *routine = make(
       ir,
       (Node){
           .op = OP_ROUTINE, .imm = stage->imm, .name = stage->name, .loc = stage->loc, ARGS(body)});
-  Nodes args = joined(ir, (Nodes){(Node *[]){routine, tasks, scratch}, 3, 3}, a.values);
+  args = joined(ir, joined(ir, one_node(ir, routine), args), a.values);
   append(l, (Node){.op = OP_LAUNCH, .args = args.items, .count = args.count});
+}
+
+static Node *lower_body(Lowering *l, Node *stage) {
+  l->host = l->scope;
+  l->arrays = l->variables = (Map){.arena = l->arena};
+  l->task_places = (Nodes){0};
+  open_scope(l);
+  if (l->c->target->overlaps_launches && !is_megakernel(stage))
+    append(l, (Node){.op = OP_INSTRUCTION, .kind = INSTRUCTION_FOLLOW});
+  Undos undos = take_variables(l, stage);
+  lower_task(l, stage, make(l->ir, (Node){.op = OP_TASK, .type = T_I64}));
+  undo(undos);
+  l->host = NULL;
+  return close_scope(l);
+}
+
+static void lower_version(Lowering *l, Node *stage, bool is_narrow) {
+  Node *tasks = tasks_of(l, stage), *scratch = place_locals(l, stage), *body = lower_body(l, stage);
+  Nodes small = {0};
+  FOR_EACH (place, l->task_places) PUSH(l->arena, small, known_small(l->ir, *place));
+  if (is_narrow) body = substitute(l->ir, body, small.count, l->task_places.items, small.items);
+  launch(l, stage, body, (Nodes){(Node *[]){tasks, scratch}, 2, 2}, is_narrow);
+}
+
+static void lower_stage(Lowering *l, Node *stage) {
+  Node *fits = stage->kind == STAGE_NARROW ? lower_value(l, stage_indices_fit(l->ir, stage))
+                                           : bool_const(l->ir, stage->kind == STAGE_COMPACT);
+  if (is_const(fits)) {
+    lower_version(l, stage, fits->imm);
+    return;
+  }
+  Node *arms[2];
+  for (int arm = 0; arm < 2; arm++) {
+    open_scope(l);
+    lower_version(l, stage, arm == 0);
+    arms[arm] = close_scope(l);
+  }
+  append(l, (Node){.op = OP_IF, ARGS(fits, arms[0], arms[1])});
 }
 
 // A size that is a multiple of n is spelled n * (size / n), which the index algebra can see

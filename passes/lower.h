@@ -63,6 +63,7 @@ typedef struct {
   Scope *host;
   Node *stage;
   int threads;
+  Nodes task_places; // the values of its indices
   Map written, volatility, runs;
   Map arrays;        // the shared memory that its parts take turns to use
   Map variables;     // the host's, to their values at the launch; and its own, to themselves
@@ -209,7 +210,7 @@ Node *run_after(Lowering *l, Node *after);
 void lower_balanced(Lowering *l, Node *fold);
 
 // lower_reductions.c
-enum { MAX_PARTS = 8 };
+enum { MAX_PARTS = 8, MAX_SUBGROUP = 128 };
 
 // The state of a reduction at one point.
 typedef struct {
@@ -228,6 +229,7 @@ Tuple merge_lanes(Ir *ir, const Reduction *reduction, Tuple tuple);
 void merge_threads(Lowering *l, const Reduction *reduction, Layout layout, Tuple *tuples,
                    int count);
 
+Node *subgroup_size(Lowering *l);
 // Shared memory that all who ask for the same may use, each between barriers of its own.
 Node *shared_array(Lowering *l, Type type, int elements, int number);
 

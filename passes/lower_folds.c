@@ -73,6 +73,11 @@ static Node *term_counts(Lowering *l, const Folding *f) {
 static Node *add_term(Lowering *l, Node *sum, Node *term) {
   if (term->op == OP_SELECT && !term->args[0]->uses && is_int(lower_value(l, term->args[0]), 1))
     term = term->args[1];
+  // A GPU then skips the multiply-add, at no cost.
+  if (term->op == OP_SELECT && l->threads > 1 && !(term->uses & USES_GUARD) &&
+      term->args[1]->op == OP_MUL && term->args[2] == int_const(l->ir, term->type, 0) &&
+      !(term->uses & USES_LOOP))
+    return choose(l->ir, lower_value(l, term->args[0]), add_term(l, sum, term->args[1]), sum);
   if (term->op != OP_MUL || !is_float(term->type))
     return binary(l->ir, OP_ADD, sum, lower_value(l, term));
   Node *a = lower_value(l, term->args[0]);
@@ -189,7 +194,7 @@ static void end_block(Lowering *l, void *context, Node *steps) {
   close_branch(l, is_due);
 }
 
-static void run_level(Lowering *l, Folding *f) {
+static Loop loop_of(Lowering *l, Folding *f) {
   Node *level = f->levels.items[f->level];
   Nodes contents = level->op == OP_ONLINE
                        ? joined(l->ir, one_node(l->ir, f->operand), args_from(level, 3))
@@ -198,9 +203,17 @@ static void run_level(Lowering *l, Folding *f) {
   // Most steps of a range that data decides are its last, so they are all masked.
   Spread spread = layout_of(l->ir, level->args[0]).spread;
   bool is_masked = spread == SPREAD_ONCE || spread == SPREAD_MASKED || hi_of(level->args[0])->uses;
-  run_loop(l, (Loop){level->args[0], contents, is_last && !is_masked, f->is_scalar, false,
-                     fold_step, f->level == f->blocked_level ? end_block : NULL, f});
+  return (Loop){level->args[0],
+                contents,
+                is_last && !is_masked,
+                f->is_scalar,
+                false,
+                fold_step,
+                f->level == f->blocked_level ? end_block : NULL,
+                f};
 }
+
+static void run_level(Lowering *l, Folding *f) { run_loop(l, loop_of(l, f)); }
 
 // The innermost level that may take many steps, or -1 if the whole chain is short.
 static int find_blocked_level(Lowering *l, const Folding *f) {
@@ -284,8 +297,8 @@ static bool join_layouts(Ir *ir, Layout *outer, Layout inner) {
   return true;
 }
 
-static Tuple *run_folding(Lowering *l, Folding *f) {
-  run_level(l, f);
+// What the thread has found at each point.
+static Tuple *own_results(Lowering *l, Folding *f) {
   Tuple *results = NEW(l->arena, Tuple, f->points.count);
   for (int p = 0; p < f->points.count; p++) {
     Node **parts = results[p].parts;
@@ -300,6 +313,12 @@ static Tuple *run_folding(Lowering *l, Folding *f) {
     }
     if (!f->is_scalar) results[p] = merge_lanes(l->ir, &f->reduction, results[p]);
   }
+  return results;
+}
+
+static Tuple *run_folding(Lowering *l, Folding *f) {
+  run_level(l, f);
+  Tuple *results = own_results(l, f);
   for (int level = 0; level < f->levels.count; level++) {
     Layout layout = layout_of(l->ir, f->levels.items[level]->args[0]);
     if (level + 1 < f->levels.count &&
@@ -321,34 +340,39 @@ static void step_together(Lowering *l, void *context) {
   FOR_EACH (f, ((Together *)context)->sums) fold_step(l, f);
 }
 
-// Short sums that share an index run in one loop, with their loads in flight together.
+static void end_blocks(Lowering *l, void *context, Node *steps) {
+  FOR_EACH (f, ((Together *)context)->sums) end_block(l, f, steps);
+}
+
+// On a GPU, sums that share an index run in one loop, which loads their terms once and together.
 static bool lower_sums_together(Lowering *l, Node *first) {
   Ir *ir = l->ir;
-  Layout layout = layout_of(ir, first->args[0]);
-  bool is_short = l->worker && (layout.spread == SPREAD_FEW || layout.spread == SPREAD_ONCE);
-  Nodes folds = is_short ? nodes_with_op(l->arena, l->stage, OP_FOLD) : (Nodes){0};
-  Nodes terms = {0}, sums = {0};
+  Nodes folds = l->threads > 1 ? nodes_with_op(l->arena, l->stage, OP_FOLD) : (Nodes){0},
+        sums = {0};
   FOR_EACH (sum, folds)
     if ((*sum)->args[0] == first->args[0] && is_plain_sum(*sum) && sums.count < MAX_PARTS &&
         same_nodes((Nodes){(*sum)->free, (*sum)->free_count, 0},
                    (Nodes){first->free, first->free_count, 0}))
       PUSH(l->arena, sums, *sum);
-  Bundle points = bundle_of(l, first);
-  if (sums.count < 2 || position_in(sums, first) < 0 || points.lanes > 1) return false;
+  if (sums.count < 2 || position_in(sums, first) < 0) return false;
   Together all = {0};
-  FOR_EACH (sum, sums) {
+  FOR_EACH (sum, sums)
     PUSH(l->arena, all.sums, start_folding(l, *sum, (Reduction){1, COMBINE_SUM, NULL}));
-    PUSH(l->arena, terms, (*sum)->args[1]);
-  }
-  run_loop(l, (Loop){first->args[0], terms, .step = step_together, .context = &all});
-  Reduction reduction = {sums.count, COMBINE_SUM, NULL};
+  Loop loop = loop_of(l, all.sums.items);
+  for (int n = 1; n < sums.count; n++)
+    loop.contents = joined(ir, loop.contents, args_from(sums.items[n], 1));
+  loop.step = step_together;
+  loop.end_block = loop.end_block ? end_blocks : NULL;
+  loop.context = &all;
+  run_loop(l, loop);
+  Bundle points = bundle_of(l, first);
   Tuple *totals = NEW(l->arena, Tuple, points.count);
-  for (int p = 0; p < points.count; p++) {
-    for (int n = 0; n < sums.count; n++)
-      totals[p].parts[n] = get(l, all.sums.items[n].accumulators[p].parts[0]);
-    totals[p] = merge_lanes(ir, &reduction, totals[p]);
+  for (int n = 0; n < sums.count; n++) {
+    Tuple *own = own_results(l, &all.sums.items[n]);
+    for (int p = 0; p < points.count; p++) totals[p].parts[n] = own[p].parts[0];
   }
-  merge_threads(l, &reduction, layout, totals, points.count);
+  merge_threads(l, &(Reduction){sums.count, COMBINE_SUM, NULL}, layout_of(ir, first->args[0]),
+                totals, points.count);
   for (int p = 0; visit_point(l, &points, p); p++)
     for (int n = 0; n < sums.count; n++) remember(l, sums.items[n], totals[p].parts[n]);
   return true;

@@ -19,9 +19,13 @@ const MatrixPlan *matrix_plan(const Compilation *c, Type type) {
                                             [MATRIX_WIDE] = &wide_matrices,
                                             [MATRIX_COOPERATIVE_16] = &cooperative_matrices_16,
                                             [MATRIX_COOPERATIVE_8] = &cooperative_matrices_8};
+  if (is_integer(type) && c->target->matrix_unit != MATRIX_WARP &&
+      c->target->matrix_unit != MATRIX_WIDE)
+    return NULL;
   if (type == T_F32 || !c->target->matrix_unit) return plain_plan(c->target, type);
   MatrixPlan *plan = arena_copy(&c->kernel->ir->arena, plans[c->target->matrix_unit], sizeof *plan);
   plan->product = choose_shape(c, "product-shape", plan->product, plan->other_products);
+  plan->product.slice *= 2 / type_bytes(type);
   plan->attention = choose_shape(c, "attention-shape", plan->attention, plan->other_attentions);
   return plan;
 }
@@ -102,7 +106,8 @@ static Sums new_sums(Matrices *m, TileShape shape, int columns) {
                    ? index_const(ir, 0)
                    : times_imm(ir, binary_imm(ir, OP_DIV, warp, shape.row_warps), columns)};
   for (int n = 0; n < sums.rows * columns / WARP_THREADS; n++)
-    PUSH(m->l->arena, sums.cells, new_variable(m->l, real_const(ir, T_F32, 0), 1));
+    PUSH(m->l->arena, sums.cells,
+         new_variable(m->l, int_const(ir, is_integer(m->type) ? T_I32 : T_F32, 0), 1));
   if (m->plan->clear) m->plan->clear(m, &sums);
   return sums;
 }

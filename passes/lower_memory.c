@@ -74,9 +74,23 @@ static bool is_split_by_lane(const Lowering *l, const Place *p) {
          (l->threads > 1 || (p->spacing && p->mask->lanes == 1));
 }
 
-static Place lane_place(Ir *ir, Place p, int lane) {
-  p.offset =
-      p.spacing ? plus(ir, p.offset, times_imm(ir, p.spacing, lane)) : one_lane(ir, p.offset, lane);
+// A GPU does index arithmetic anew for each lane, where it may come out simpler.
+static Node *offset_in_lane(Ir *ir, Node *offset, int lane, int depth) {
+  if (offset->op == OP_IOTA) return int_const(ir, offset->type, lane);
+  if (offset->lanes == 1) return offset;
+  if (!depth || offset->type != T_I64 || offset->op < OP_ADD || offset->op > OP_MOD)
+    return one_lane(ir, offset, lane);
+  Node *a = offset_in_lane(ir, offset->args[0], lane, depth - 1);
+  return canonical(ir,
+                   binary(ir, offset->op, a, offset_in_lane(ir, offset->args[1], lane, depth - 1)));
+}
+
+static Place lane_place(const Lowering *l, Place p, int lane) {
+  enum { MAX_DEPTH = 8 };
+  Ir *ir = l->ir;
+  p.offset = p.spacing        ? plus(ir, p.offset, times_imm(ir, p.spacing, lane))
+             : l->threads > 1 ? offset_in_lane(ir, p.offset, lane, MAX_DEPTH)
+                              : one_lane(ir, p.offset, lane);
   return (Place){p.tensor, p.base, p.offset, one_lane(ir, p.mask, lane), NULL, 1, 0, p.is_free};
 }
 
@@ -95,29 +109,38 @@ static Place for_instruction(Lowering *l, Place p) {
   return p;
 }
 
-static bool has_whole_rows(Lowering *l, const Place *p) {
-  Node *tensor = p->tensor;
+// Whether each aligned vector of that many lanes lies wholly inside the tensor, or wholly outside.
+static bool has_whole_vectors(Lowering *l, Node *tensor, int lanes) {
   return has_aligned_base(l, tensor) &&
-         known_divisor(l->ir, lower_value(l, tensor->args[tensor->count - 1])) % p->lanes == 0;
+         known_divisor(l->ir, lower_value(l, elements_of(l->ir, tensor))) % lanes == 0;
 }
 
-// Cuts a vector from the aligned ones that it lies in, which its neighbours load too. Each of those
-// is inside the tensor if any of its lanes is, given rows of whole vectors. Gives NULL otherwise.
+// Where the lanes are wanted that lie in the `width` elements from `start`; or NULL if that is hard
+// to tell.
+static Node *mask_within(Ir *ir, Place p, Node *start, int width) {
+  if (p.mask->lanes == 1) return p.mask;
+  if (!p.spacing || !is_int(p.spacing, 1)) return NULL;
+  Node *mask = bool_const(ir, false);
+  for (int64_t n = minus(ir, start, p.offset)->imm, end = n + width; n < end; n++)
+    if (n >= 0 && n < p.lanes) mask = binary(ir, OP_OR, mask, one_lane(ir, p.mask, (int)n));
+  return mask;
+}
+
+// Cuts a lane from the widest aligned vector that it is known to lie in, which other lanes, or the
+// thread's other points, are likely to load too. Gives NULL if there is none.
 static Node *aligned_lane(Lowering *l, Place p, int lane) {
   Ir *ir = l->ir;
-  Node *tensor = p.tensor;
-  if (!p.spacing || !is_int(p.spacing, 1) || !has_whole_rows(l, &p) ||
-      map_get(&l->written, tensor->id))
-    return NULL;
-  for (int place = 0; place < p.lanes; place++) {
-    Node *start = plus_imm(ir, p.offset, lane - place), *mask = bool_const(ir, false);
-    if (known_divisor(ir, start) % p.lanes) continue;
-    for (int n = lane - place; n < lane - place + p.lanes; n++)
-      if (n >= 0 && n < p.lanes) mask = binary(ir, OP_OR, mask, one_lane(ir, p.mask, n));
-    return one_lane(ir,
-                    load_place(l, (Place){tensor, p.base, start, mask, p.spacing, p.lanes,
-                                          vector_alignment(l, &p), p.is_free}),
-                    place);
+  Node *offset = lane_place(l, p, lane).offset;
+  if (map_get(&l->written, p.tensor->id)) return NULL;
+  for (int width = p.lanes; width > 1; width /= 2) {
+    for (int place = 0; place < width && has_whole_vectors(l, p.tensor, width); place++) {
+      Node *start = plus_imm(ir, offset, -place);
+      Node *mask = known_divisor(ir, start) % width ? NULL : mask_within(ir, p, start, width);
+      if (!mask) continue;
+      Place whole = {p.tensor, p.base, start, mask, index_const(ir, 1), width, 0, p.is_free};
+      whole.alignment = vector_alignment(l, &whole);
+      return one_lane(ir, load_place(l, whole), place);
+    }
   }
   return NULL;
 }
@@ -144,6 +167,21 @@ static Node *load_pairs(Lowering *l, Node access) {
   return vector;
 }
 
+// Until they are used, four bytes then take one register.
+static Node *load_bytes(Lowering *l, Node access) {
+  Ir *ir = l->ir;
+  Type type = access.type;
+  int lanes = access.lanes;
+  Node **bytes = NEW(l->arena, Node *, lanes);
+  access.args[1] = floor_div(ir, access.args[1], index_const(ir, 4));
+  access.type = T_I32;
+  access.lanes /= 4;
+  Node *words = append(l, access);
+  for (int n = 0; n < lanes; n++)
+    bytes[n] = convert(ir, type, binary_imm(ir, OP_SHR, one_lane(ir, words, n / 4), n % 4 * 8));
+  return vector_of(ir, bytes, lanes);
+}
+
 Node *load_place(Lowering *l, Place p) {
   Ir *ir = l->ir;
   Type type = p.tensor->type;
@@ -154,7 +192,7 @@ Node *load_place(Lowering *l, Place p) {
     Node **lanes = NEW(l->arena, Node *, p.lanes);
     for (int n = 0; n < p.lanes; n++) {
       lanes[n] = aligned_lane(l, p, n);
-      if (!lanes[n]) lanes[n] = load_place(l, lane_place(ir, p, n));
+      if (!lanes[n]) lanes[n] = load_place(l, lane_place(l, p, n));
     }
     return vector_of(ir, lanes, p.lanes);
   }
@@ -178,8 +216,10 @@ Node *load_place(Lowering *l, Place p) {
                  .imm = p.alignment,
                  .kind = is_readonly ? ACCESS_READONLY : ACCESS_PLAIN,
                  ARGS(p.base, p.offset, p.mask)};
-  bool is_packed = type == T_BF16 && p.lanes > 2 && l->threads > 1 && p.tensor->kind != ROLE_LOCAL;
-  value = is_packed ? load_pairs(l, access) : append(l, access);
+  bool has_words = p.lanes > 2 && l->threads > 1 && p.tensor->kind != ROLE_LOCAL;
+  value = has_words && type == T_BF16                   ? load_pairs(l, access)
+          : has_words && (type == T_I8 || type == T_U8) ? load_bytes(l, access)
+                                                        : append(l, access);
   memorise(l, key, value, changes);
   return value;
 }
@@ -214,7 +254,7 @@ Node *lower_read(Lowering *l, Node *read) {
   // share the load if its only condition is to be inside the tensor.
   bool is_own = tensor->kind == ROLE_LOCAL || map_get(&l->written, tensor->id);
   if (l->loads_freely && !is_own && !is_const(place.mask) &&
-      (place.lanes == 1 || has_whole_rows(l, &place))) {
+      (place.lanes == 1 || has_whole_vectors(l, tensor, place.lanes))) {
     place.mask = bool_const(l->ir, true);
     place.is_free = true;
   }
@@ -233,7 +273,7 @@ static void store(Lowering *l, Place p, Node *value) {
   Ir *ir = l->ir;
   if (is_int(p.mask, 0)) return;
   if (is_split_by_lane(l, &p)) {
-    for (int n = 0; n < p.lanes; n++) store(l, lane_place(ir, p, n), one_lane(ir, value, n));
+    for (int n = 0; n < p.lanes; n++) store(l, lane_place(l, p, n), one_lane(ir, value, n));
   } else if (p.mask->lanes == 1 || !is_one_vector(l, &p)) {
     store_as_is(l, for_instruction(l, p), p.mask, p.lanes == 1 ? one_lane(ir, value, 0) : value);
   } else {
@@ -279,13 +319,13 @@ static void write_place(Lowering *l, Place p, Combiner combiner, Node *value) {
   } else if (l->threads == 1 && p.lanes > 1 && !(p.spacing && p.spacing->range.lo > 0)) {
     // The lanes may meet.
     for (int n = 0; n < p.lanes; n++)
-      write_place(l, lane_place(l->ir, p, n), combiner, one_lane(l->ir, value, n));
+      write_place(l, lane_place(l, p, n), combiner, one_lane(l->ir, value, n));
   } else if (l->threads == 1) {
     l->epoch++;
     store(l, p, combined(l->ir, combiner, load_place(l, p), value));
   } else {
     for (int n = 0; n < p.lanes; n++)
-      update_atomically(l, p.lanes > 1 ? lane_place(l->ir, p, n) : p, combiner,
+      update_atomically(l, p.lanes > 1 ? lane_place(l, p, n) : p, combiner,
                         one_lane(l->ir, value, n));
   }
 }

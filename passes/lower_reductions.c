@@ -2,7 +2,7 @@
 // order is fixed, so every run gives the same bits, and every thread ends with the same value.
 #include "passes/lower.h"
 
-enum { MAX_SUBGROUP = 128, BATCH = 4 };
+enum { BATCH = 4 };
 
 static Tuple merge(Ir *ir, const Reduction *r, Tuple a, Tuple b) {
   if (r->merge) return r->merge(ir, r, a, b);
@@ -32,6 +32,11 @@ static Tuple get_tuple(Lowering *l, const Reduction *r, Tuple variables) {
 
 static void set_tuple(Lowering *l, const Reduction *r, Tuple variables, Tuple values) {
   for (int n = 0; n < r->width; n++) set(l, variables.parts[n], values.parts[n]);
+}
+
+Node *subgroup_size(Lowering *l) {
+  int known = l->c->target->subgroup_threads;
+  return known ? index_const(l->ir, known) : make(l->ir, (Node){.op = OP_SUBGROUP, .type = T_I64});
 }
 
 Node *shared_array(Lowering *l, Type type, int elements, int number) {
@@ -114,9 +119,7 @@ static void merge_subgroups(Lowering *l, const Reduction *r, Tuple variables, No
 static void merge_scalars(Lowering *l, const Reduction *r, Layout layout, Tuple *tuples,
                           int count) {
   Ir *ir = l->ir;
-  int known = l->c->target->subgroup_threads;
-  Node *subgroup =
-      known ? index_const(ir, known) : make(ir, (Node){.op = OP_SUBGROUP, .type = T_I64});
+  Node *subgroup = subgroup_size(l);
   Node *spacing = lower_value(l, layout.spacing),
        *span = times(ir, spacing, lower_value(l, layout.threads));
   for (int p = 0; p < count; p++)

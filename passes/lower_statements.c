@@ -62,16 +62,48 @@ static Node *lower_block(Lowering *l, Node *statements) {
   return close_scope(l);
 }
 
+// A loop over the counter, each of whose rounds takes that many of the program's steps from
+// `first`.
+static void run_rounds(Lowering *l, Node *loop, Node *counter, Node *first, int steps) {
+  if (!l->host) map_put(&l->host_nodes, counter->id, counter);
+  open_scope(l);
+  for (int n = 0; n < steps; n++) {
+    push_value(l, loop->args[0], plus_imm(l->ir, first, n));
+    l->epoch++;
+    lower_statements(l, loop->args[1]);
+    pop_frame(l);
+  }
+  Node *body = close_scope(l);
+  append(l, (Node){.op = OP_FOR, ARGS(counter, body, loop->args[2])});
+}
+
+// A GPU takes several steps of a light loop at once, so that all their loads can start together.
+static int steps_in_round(Lowering *l, Node *loop) {
+  enum { STEPS = 8, LIGHT_WORK = 40 }; // tuned on an H100
+  Node *index = loop->args[0];
+  if (loop->imm != IS_SUNK || l->threads == 1 ||
+      !is_tame(l->ir, minus(l->ir, hi_of(index), lo_of(index))))
+    return 1;
+  Nodes writes = nodes_with_op(l->arena, loop, OP_WRITE);
+  double work = 0;
+  FOR_EACH (write, writes) work += work_in(l->ir, *write);
+  return work > LIGHT_WORK ? 1 : knob(l->c, "unrolled-steps", NULL, STEPS, ONE_OF(1, 4, 16));
+}
+
 // A `for` of the program itself, whose steps must follow each other.
 static void lower_sequence(Lowering *l, Node *loop) {
-  Node *index = loop->args[0], *lo = lower_value(l, lo_of(index));
-  Node *counter = new_index(l->ir, index->name, lo, lower_value(l, hi_of(index)));
-  if (!l->host) map_put(&l->host_nodes, counter->id, counter);
-  push_value(l, index, counter);
-  l->epoch++;
-  Node *body = lower_block(l, loop->args[1]);
-  pop_frame(l);
-  append(l, (Node){.op = OP_FOR, ARGS(counter, body, loop->args[2])});
+  Ir *ir = l->ir;
+  Node *index = loop->args[0], *lo = lower_value(l, lo_of(index)),
+       *hi = lower_value(l, hi_of(index));
+  int steps = steps_in_round(l, loop);
+  if (steps > 1) {
+    Node *rounds = floor_div(ir, lower_value(l, length_of(ir, index)), index_const(ir, steps));
+    Node *round = new_index(ir, "round", index_const(ir, 0), rounds);
+    run_rounds(l, loop, round, plus(ir, lo, times_imm(ir, round, steps)), steps);
+    lo = plus(ir, lo, times_imm(ir, rounds, steps));
+  }
+  Node *counter = new_index(ir, index->name, lo, hi);
+  run_rounds(l, loop, counter, counter, 1);
 }
 
 // A math function is a long chain of dependent instructions, and a CPU overlaps the chains of

@@ -27,12 +27,21 @@ static bool find_carried(Ir *ir, Node *loop, Stencil *st) {
   return bytes && bytes <= MAX_CARRIED_BYTES;
 }
 
+bool is_stencil_subscript(Ir *ir, Node *subscript, Node *index, Node *extent, int64_t *offset) {
+  if (subscript->op != OP_MOD) return constant_difference(ir, subscript, index, offset);
+  return same_value(ir, subscript->args[1], extent) &&
+         (constant_difference(ir, subscript->args[0], index, offset) ||
+          constant_difference(ir, subscript->args[0], plus(ir, index, extent), offset));
+}
+
 // Widens the margin by what a read of a carried tensor needs.
-static bool add_read(Ir *ir, Node *each, Node *read, Margin spoilt, Margin *margin) {
+static bool add_read(Ir *ir, Stencil *st, Node *each, Node *read, Margin spoilt, Margin *margin) {
   for (int d = 0; d < tensor_of(read)->count; d++) {
     int64_t offset;
-    if (!constant_difference(ir, subscripts_of(read).items[d],
-                             subscripts_of(first_write(each)).items[d], &offset) ||
+    Node *subscript = subscripts_of(read).items[d];
+    st->wraps[d] |= subscript->op == OP_MOD;
+    if (!is_stencil_subscript(ir, subscript, subscripts_of(first_write(each)).items[d],
+                              tensor_of(read)->args[d], &offset) ||
         offset < -MAX_STENCIL_RADIUS || offset > MAX_STENCIL_RADIUS)
       return false;
     int64_t reach = spoilt.along[d] + (offset < 0 ? -offset : offset);
@@ -55,7 +64,7 @@ bool analyse_stencil(Ir *ir, Node *loop, Stencil *st) {
       if (source < 0) continue;
       if (!spoilt[source] && position_in(st->live, tensor_of(*read)) < 0)
         PUSH(&ir->arena, st->live, tensor_of(*read));
-      if (!add_read(ir, each, *read, spoilt[source] ? *spoilt[source] : (Margin){0},
+      if (!add_read(ir, st, each, *read, spoilt[source] ? *spoilt[source] : (Margin){0},
                     &st->margins[n]))
         return false;
     }
@@ -86,6 +95,21 @@ static int reach_of(Ir *ir, Node *subscript, Node *index, bool above) {
   return -1;
 }
 
+// A choice between a neighbour and, at the edge, the element on the far side, as a modulus; or
+// NULL.
+static Node *as_modulus(Ir *ir, Node *subscript, Node *index, Node *extent) {
+  for (int arm = 1; arm <= 2 && subscript->op == OP_SELECT && !subscript->uses; arm++) {
+    int64_t offset;
+    Node *near = subscript->args[arm], *far = subscript->args[3 - arm];
+    if (!constant_difference(ir, near, index, &offset)) continue;
+    const Facts *facts = assume(ir, NULL, subscript->args[0], arm == 2);
+    Node *around = offset < 0 ? plus(ir, near, extent) : minus(ir, near, extent);
+    if (provably_at_most(ir, facts, far, around) && provably_at_most(ir, facts, around, far))
+      return binary(ir, OP_MOD, near, extent);
+  }
+  return NULL;
+}
+
 // A subscript that is clamped at the border becomes a choice among constant distances.
 static Node *unclamp(void *context, Node *read) {
   Unclamping *u = context;
@@ -95,7 +119,9 @@ static Node *unclamp(void *context, Node *read) {
     return read;
   for (int d = 0; d < u->indices.count; d++) {
     Node *subscript = read->args[1 + d], *index = u->indices.items[d], *value = NULL;
-    if (constant_difference(ir, subscript, index, &(int64_t){0})) continue;
+    Node *extent = tensor_of(read)->args[d], *modulus = as_modulus(ir, subscript, index, extent);
+    if (modulus) return unclamp(u, with_arg(ir, read, 1 + d, modulus));
+    if (is_stencil_subscript(ir, subscript, index, extent, &(int64_t){0})) continue;
     int below = reach_of(ir, subscript, index, false), above = reach_of(ir, subscript, index, true);
     if (below < 0 || above < 0) return read;
     Node guarded = *read;

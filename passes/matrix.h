@@ -44,7 +44,7 @@ typedef struct {
 typedef struct {
   int rows, columns;
   Node *first_row, *first_column; // of the block in the tile
-  Nodes cells;                    // f32 variables, in the order of `cell_at`
+  Nodes cells;                    // f32 or i32 variables, in the order of `cell_at`
   Nodes held;                     // the atom's own
 } Sums;
 
@@ -105,8 +105,8 @@ struct Matrices {
   struct Cooperation *own;
 };
 
-// For f16, bf16 or f32. Where the target has no matrix unit for the type, the plan is a plain one,
-// whose `product` is all zero.
+// For bytes, f16, bf16 or f32. Where the target has no matrix unit for the type, the plan is a
+// plain one, whose `product` is all zero; or, for bytes, NULL.
 const MatrixPlan *matrix_plan(const Compilation *c, Type type);
 int slot_bytes(const Matrices *m, const Ring *ring);
 // The position in `cells` of a thread's element: its copy of the row and of the column, and its

@@ -1,8 +1,9 @@
 // The two matrix units that take their operands from swizzled shared memory: a warp's, fed by each
 // thread's own copies, and the wide one of four warps, fed by copies of whole boxes.
 //
-// A tile is a row of panels, 64 columns each. A panel's rows are 128 bytes, whose 16-byte chunks
-// stand at their number XOR the row's number modulo 8, so that no access meets a bank twice.
+// A tile is a row of panels, 64 columns each; two bytes count as one column. A panel's rows are 128
+// bytes, whose 16-byte chunks stand at their number XOR the row's number modulo 8, so that no
+// access meets a bank twice.
 #include "passes/matrix.h"
 
 enum {
@@ -39,6 +40,13 @@ static Nodes words_from(Matrices *m, Instruction kind, int count, Nodes inputs) 
   return words;
 }
 
+// The elements in a column.
+static int packing_of(Type type) { return 2 / type_bytes(type); }
+
+static int signs_of(Factor a, Factor b) {
+  return (a.ring->read->type == T_I8) | (b.ring->read->type == T_I8) << 1;
+}
+
 // The signals follow the rings.
 static void open_memory(Matrices *m) {
   int bytes = m->bytes + SWIZZLE_BYTES + 8 * SIGNAL_BYTES;
@@ -73,21 +81,21 @@ static void copy_chunks(Matrices *m, const Ring *ring, Node *slot) {
   Lowering *l = m->l;
   Node *tensor = tensor_of(ring->read), *base = address_of(l, tensor),
        *origin = element_offset(l, ring->read);
-  int across = ring->columns / CHUNK, down = l->threads / across;
+  int each = CHUNK * packing_of(m->type), across = ring->columns / each, down = l->threads / across;
   Node *row = binary_imm(ir, OP_DIV, m->thread, across),
        *chunk = binary_imm(ir, OP_MOD, m->thread, across);
   Window window = window_of(m, ring);
   Node *has_column =
-      binary(ir, OP_LT, convert(ir, T_I32, times_imm(ir, chunk, CHUNK)), window.columns);
+      binary(ir, OP_LT, convert(ir, T_I32, times_imm(ir, chunk, each)), window.columns);
   for (int rows = 0; rows < ring->rows; rows += down) {
     Node *own_row = plus_imm(ir, row, rows);
     Node *inside =
         binary(ir, OP_AND, has_column, binary(ir, OP_LT, convert(ir, T_I32, own_row), window.rows));
-    Node *element =
-        binary(ir, OP_ADD, origin,
-               plus(ir, times(ir, own_row, window.stride), times_imm(ir, chunk, CHUNK)));
-    Node *from = make(
-        ir, (Node){.op = OP_OFFSET, .type = T_PTR, ARGS(base, binary_imm(ir, OP_MUL, element, 2))});
+    Node *element = binary(ir, OP_ADD, origin,
+                           plus(ir, times(ir, own_row, window.stride), times_imm(ir, chunk, each)));
+    Node *from = make(ir, (Node){.op = OP_OFFSET,
+                                 .type = T_PTR,
+                                 ARGS(base, binary_imm(ir, OP_MUL, element, type_bytes(m->type)))});
     Node *to = chunk_address(m, ring, slot, word(m, row), rows, word(m, chunk), 0);
     issue(m, INSTRUCTION_COPY, 0, NONE,
           NODES(to, from, choose(ir, inside, word_const(m, 16), word_const(m, 0))));
@@ -144,7 +152,8 @@ static void multiply_in_warp(Matrices *m, Sums *sums, Factor a, Factor b, int de
   for (int n = 0; is_first && n < sums->cells.count; n++)
     set(m->l, sums->cells.items[n], real_const(m->ir, T_F32, 0));
   Nodes *left = NEW(m->l->arena, Nodes, sums->rows / 16);
-  for (int k = 0; k < depth; k += ATOM_DEPTH) {
+  bool has_bytes = is_integer(m->type);
+  for (int k = 0; k < depth / packing_of(m->type); k += ATOM_DEPTH) {
     for (int row = 0; row < sums->rows; row += 16)
       left[row / 16] = a.ring ? load_block(m, a, sums->first_row, row, k, true)
                               : pack_block(m, a, depth, row, k);
@@ -153,7 +162,8 @@ static void multiply_in_warp(Matrices *m, Sums *sums, Factor a, Factor b, int de
       for (int n = 0; n < sums->rows / 8; n++) {
         Nodes cells = {sums->cells.items + cell_at(sums->columns, n / 2 * 2, column / 8 + n % 2, 0),
                        4, 0};
-        issue(m, INSTRUCTION_MULTIPLY, m->type, cells,
+        issue(m, has_bytes ? INSTRUCTION_MULTIPLY_BYTES : INSTRUCTION_MULTIPLY,
+              has_bytes ? signs_of(a, b) : (int)m->type, cells,
               joined(m->ir, left[n / 2], (Nodes){right.items + n % 2 * 2, 2, 0}));
       }
     }
@@ -204,10 +214,10 @@ static void feed_boxes(Matrices *m, Ring *const *rings, int count, Node *slot, N
   for (int n = 0; n < count; n++) {
     const Ring *ring = rings[n];
     Nodes subscripts = subscripts_of(ring->read);
-    for (int column = 0; column < ring->columns; column += PANEL_COLUMNS) {
-      Nodes inputs =
-          NODES(offset_by(m, slot_address(m, ring, slot), (int64_t)2 * column * ring->rows),
-                address_of(l, ring->map), signal_address(m, slot));
+    for (int column = 0; column < ring->columns; column += PANEL_COLUMNS * packing_of(m->type)) {
+      Nodes inputs = NODES(offset_by(m, slot_address(m, ring, slot),
+                                     (int64_t)type_bytes(m->type) * column * ring->rows),
+                           address_of(l, ring->map), signal_address(m, slot));
       for (int d = subscripts.count - 1; d >= 0; d--) {
         Node *at = plus_imm(m->ir, lower_value(l, subscripts.items[d]),
                             d == subscripts.count - 1 ? column : 0);
@@ -254,10 +264,13 @@ static void multiply_wide(Matrices *m, Sums *sums, Factor a, Factor b, int depth
     held[k / ATOM_DEPTH] = pack_block(m, a, depth, 0, k);
   Node *first_row = binary_imm(ir, OP_AND, sums->first_row, -WIDE_ROWS);
   issue(m, INSTRUCTION_WIDE_FENCE, 0, is_first ? NONE : sums->cells, NONE);
-  for (int k = 0; k < depth; k += ATOM_DEPTH) {
+  for (int k = 0; k < depth / packing_of(m->type); k += ATOM_DEPTH) {
     Node *keeps = word_const(m, k || !is_first), *right = descriptor(m, b, sums->first_column, k),
          *turned = word_const(m, !b.ring->along_fold);
-    if (a.ring)
+    if (a.ring && is_integer(m->type))
+      issue(m, INSTRUCTION_WIDE_MULTIPLY_BYTES, signs_of(a, b), sums->cells,
+            NODES(descriptor(m, a, first_row, k), right, keeps));
+    else if (a.ring)
       issue(m, INSTRUCTION_WIDE_MULTIPLY, m->type, sums->cells,
             NODES(descriptor(m, a, first_row, k), right, keeps, word_const(m, !a.ring->along_fold),
                   turned));
@@ -295,16 +308,19 @@ void lower_describe(Lowering *l, Node *describe) {
   Ir *ir = l->ir;
   Matrices m = {l, ir};
   Node *tensor = describe->args[1], *map = address_of(l, describe->args[0]),
-       *bytes = index_const(ir, 2);
+       *bytes = index_const(ir, type_bytes(tensor->type));
   for (int n = 0; n < MAP_BYTES / 8; n++)
     append(l, (Node){.op = OP_STORE,
                      ARGS(map, index_const(ir, n), bool_const(ir, true), index_const(ir, 0))});
   issue(&m, INSTRUCTION_MAP_START, 0, NONE,
-        NODES(map, address_of(l, tensor), word_const(&m, tensor->count - 1)));
+        NODES(map, address_of(l, tensor), word_const(&m, tensor->count - 1),
+              word_const(&m, bytes->imm - 1)));
   for (int n = 0; n < tensor->count; n++) {
     int d = tensor->count - 1 - n;
     Node *extent = greater(ir, lower_value(l, tensor->args[d]), index_const(ir, 1));
-    int64_t box = !n ? PANEL_COLUMNS : d == describe->args[2]->imm ? describe->args[3]->imm : 1;
+    int64_t box = !n                            ? PANEL_COLUMNS * packing_of(tensor->type)
+                  : d == describe->args[2]->imm ? describe->args[3]->imm
+                                                : 1;
     issue(&m, INSTRUCTION_MAP_EXTENT, 0, NONE,
           NODES(map, word_const(&m, n), word(&m, extent), word_const(&m, box)));
     if (n) issue(&m, INSTRUCTION_MAP_STRIDE, 0, NONE, NODES(map, word_const(&m, n - 1), bytes));

@@ -43,15 +43,27 @@ static bool needs_whole_operands(const Node *node) {
 typedef struct {
   Ir *ir;
   Map is_index, narrow, wide;
-  Map bounds; // only at INDEX
+  Map bounds;        // only before LANE
+  const Node *stage; // if not NULL, the host knows the counters and scalars around it
 } Narrower;
 
-// What the host computes is a leaf: a whole expression at INDEX, and an argument at LANE.
+static bool is_host_value(const Narrower *n, Node *node) {
+  if (!n->stage) return !node->uses && !node->free_count;
+  for (int i = 0; i < node->free_count; i++)
+    if (!depends_on(n->stage, node->free[i])) return false;
+  if (node->uses != USES_MEMORY) return !node->uses;
+  Nodes read = tensors_read(n->bounds.arena, node);
+  FOR_EACH (tensor, read)
+    if ((*tensor)->kind != ROLE_HOST) return false;
+  return true;
+}
+
+// What the host computes is a leaf: an argument at LANE, and a whole expression before.
 static bool is_index_value(Narrower *n, Node *node) {
   if (node->type != T_I64 || has_trait(node, STATEMENT)) return false;
   int64_t known = map_get_int(&n->is_index, node->id);
   if (known) return known > 0;
-  bool is_leaf = n->bounds.arena ? !node->uses && !node->free_count : !node->count;
+  bool is_leaf = n->bounds.arena ? is_host_value(n, node) || node->op == OP_THREAD : !node->count;
   bool is_index =
       is_leaf || node->op == OP_INDEX || wraps_alike(node) || needs_whole_operands(node);
   // An index that data bounds still has a part that is made of a task's and a thread's numbers.
@@ -73,9 +85,9 @@ static Node *bound_of(Narrower *n, Node *node) {
   Ir *ir = n->ir;
   Node *bound = map_get(&n->bounds, node->id), **args = node->args + (node->op == OP_SELECT);
   if (bound) return bound;
-  if (!node->uses && !node->free_count) {
+  if (is_host_value(n, node)) {
     bound = unary(ir, OP_ABS, convert(ir, T_F64, node));
-  } else if (is_masked(node) || !is_index_value(n, node)) {
+  } else if (is_masked(node) || node->op == OP_THREAD || !is_index_value(n, node)) {
     bound = real_const(ir, T_F64, fmax(-(double)node->range.lo, (double)node->range.hi));
   } else if (node->op == OP_SHL) {
     bound =
@@ -111,25 +123,25 @@ static Node *product_of(Narrower *n, Nodes factors) {
   return product;
 }
 
-Node *indices_fit(const Kernel *kernel) {
-  Ir *ir = kernel->ir;
+static Node *fit_in(Ir *ir, Node *code) {
   Arena scratch = {0};
   Map empty = {.arena = &scratch};
-  Narrower n = {ir, empty, .bounds = empty};
+  Narrower n = {ir, empty, .bounds = empty, .stage = code->op == OP_STAGE ? code : NULL};
   Tests t = {ir, empty, bool_const(ir, true)};
-  Nodes nodes = all_nodes(&scratch, kernel->body);
+  Nodes nodes = all_nodes(&scratch, code);
   FOR_EACH (entry, nodes) {
     Node *node = *entry;
     if (node->op == OP_TENSOR) add_test(&t, product_of(&n, args_from(node, 0)), MOST_ELEMENTS);
-    if (node->op == OP_EACH) add_test(&t, product_of(&n, indices_of(node)), MOST_VALUE);
+    if (node->op == OP_EACH || node->op == OP_STAGE)
+      add_test(&t, product_of(&n, indices_of(node)), MOST_VALUE);
     for (int i = 0; node->op == OP_LT && i < 2; i++)
       if (!is_const(node->args[i]) && is_index_as_unsigned(&n, node->args[i]))
         add_test(&t, bound_of(&n, node->args[i]->args[0]), MOST_VALUE);
     bool is_shift = node->op == OP_SHL || node->op == OP_SHR;
-    if (is_shift && is_index_value(&n, node) && (node->uses || node->free_count) &&
+    if (is_shift && is_index_value(&n, node) && !is_host_value(&n, node) &&
         (node->args[1]->range.lo < 0 || node->args[1]->range.hi > 30))
       t.all = bool_const(ir, false);
-    if (node->op != OP_TENSOR && !(needs_whole_operands(node) && (node->uses || node->free_count)))
+    if (node->op != OP_TENSOR && !(needs_whole_operands(node) && !is_host_value(&n, node)))
       continue;
     // A large constant keeps its operation wide.
     FOR_ARGS (operand, node, 0)
@@ -141,6 +153,9 @@ Node *indices_fit(const Kernel *kernel) {
   arena_free(&scratch);
   return t.all;
 }
+
+Node *indices_fit(const Kernel *kernel) { return fit_in(kernel->ir, kernel->body); }
+Node *stage_indices_fit(Ir *ir, Node *stage) { return fit_in(ir, stage); }
 
 static Node *wide(Narrower *n, Node *node);
 

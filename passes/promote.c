@@ -74,7 +74,7 @@ static Tally tally_loop(const Counter *counter, Node *loop) {
 // Of a stage's versions, only the usual one counts.
 static Tally tally(const Counter *counter, Node *node) {
   if (node->op == OP_FOR || node->op == OP_WHILE) return tally_loop(counter, node);
-  if (node->op == OP_BLOCK || node->op == OP_IF || (node->op == OP_STAGE && node->kind))
+  if (node->op == OP_BLOCK || node->op == OP_IF || is_megakernel(node))
     return tally_parts(counter, node);
   if (node->op == OP_PHASE) {
     Tally work = tally_parts(counter, node);
@@ -186,6 +186,10 @@ static bool can_be_resident(const Compilation *c) {
   return c->target->group_threads > 1 && tally_kernel(c, GUESSED_TRIPS).queue_len > 1;
 }
 
+static bool lacks_certificate(const Compilation *c) {
+  return c->target->backend == BACKEND_VULKAN && !c->asked.is_certified && !c->asked.is_forced;
+}
+
 // The work is taken to cost what it does in `apart`, with waits in place of its launches.
 static double price_resident(const Compilation *together, const Compilation *apart) {
   double trips = assumed_trips(apart), launches = tally_kernel(apart, trips).queue_len;
@@ -245,7 +249,7 @@ static bool make_fused(Compilation *c, Compilation *form) {
   if (!make_form(c, ROUTE_FUSED, form)) return false;
   c->choice.promoted_ns = price_form(form, ROUTE_FUSED);
   if (form->residence.prefers && !c->asked.is_forced) keep_dispatch_for_small(c, form);
-  if (!can_be_resident(c)) return true;
+  if (!can_be_resident(c) || lacks_certificate(c)) return true;
   if (!make_megakernel(c, form, false, &together)) return false;
   Node *needs = together.residence.needs ? together.residence.needs : bool_const(ir, true);
   Node *pays =
@@ -272,12 +276,22 @@ static bool force_route(Compilation *c) {
   return make_form(c, ROUTE_INTERPRETER, &form) && take(c, &form, reason);
 }
 
+// Loops inside tasks and time tiles need no group to wait for another. Each stage is still a
+// launch.
+static bool dispatch_alone(Compilation *c, Compilation *form) {
+  static const char reason[] = "a Vulkan megakernel needs a certificate for its device";
+  bool gains = form->kernel && c->choice.promoted_ns < c->choice.dispatch_ns;
+  if (gains) c->choice.dispatch_ns = c->choice.promoted_ns;
+  c->choice.promoted_ns = 0;
+  form->route = ROUTE_DISPATCH;
+  return gains ? take(c, form, reason) : stay(c, reason);
+}
+
 static bool choose_route(Compilation *c) {
   bool is_hot = is_promoted(&c->promotion);
   Compilation form = {0};
-  if (c->target->backend == BACKEND_VULKAN && !c->asked.is_certified)
-    return stay(c, "a Vulkan megakernel needs a certificate for its device");
   if (is_hot && !make_fused(c, &form)) return false;
+  if (lacks_certificate(c)) return dispatch_alone(c, &form);
   if (!is_hot) c->choice.promoted_ns = price_form(c, ROUTE_INTERPRETER);
   if (c->choice.promoted_ns >= c->choice.dispatch_ns)
     return stay(c, is_hot ? "the fused form is no cheaper"

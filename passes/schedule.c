@@ -9,8 +9,9 @@
 
 // With fewer rows than this, each of more terms than that, the folds are split instead.
 enum { CPU_FEW_ROWS = 8, CPU_LONG_ROW = 1 << 16, GPU_FEW_ROWS = 128, GPU_LONG_ROW = 1 << 14 };
-// Columns of more terms than this outgrow a CPU's first cache and its address translations.
-enum { CPU_LONG_COLUMN = 256 };
+// Columns of more terms than this outgrow a CPU's first cache and its address translations, and a
+// GPU's second cache.
+enum { LONG_COLUMN = 256 };
 // With more terms a panel outgrows the second cache, and with shorter sides there are few tasks.
 enum { CPU_LONG_PRODUCT = 4096, CPU_SMALL_SIDE = 128 };
 // A CPU shares out a single fold from this many terms, so that they stay with the core that wrote
@@ -71,7 +72,7 @@ static Nodes tile_parts(Scheduler *s, Nodes parts, bool is_usual) {
 static Nodes tile_with_split_folds(Scheduler *s, Group *g) {
   Ir *ir = s->ir;
   // Each chunk would repeat a fold that was merged into another.
-  Nodes apart = outline_folds_in(ir, inline_plain_locals(ir, g));
+  Nodes apart = outline_folds_in(ir, shift_deviations_in(s->c, inline_plain_locals(ir, g)));
   Nodes statements = merge_softmax_in(s->c, apart), stages = {0};
   FOR_EACH (statement, statements) {
     bool is_last = statement == &statements.items[statements.count - 1];
@@ -89,7 +90,12 @@ static Nodes tile_with_split_folds(Scheduler *s, Group *g) {
   return stages;
 }
 
-static bool has_long_columns(Scheduler *s, const Group *g) {
+static bool has_long_columns(Scheduler *s, const Group *g, Nodes laned) {
+  const Node *root = root_of(g)->each;
+  if (s->target->group_threads > 1)
+    return g->members.count > 1 && overlap(laned, g->axes) && !has_halo(g) &&
+           !(root->uses & USES_LOOP) && indices_of(root).count > g->axes.count &&
+           block(s->ir, statements_of(s->ir, g))->uses & USES_LOOP;
   if (first_contraction(s, g, &(Contraction){0})) return false;
   FOR_EACH (member, g->members) {
     Nodes read = tensors_read(&s->ir->arena, member->each);
@@ -126,9 +132,9 @@ static Node *has_few_long_rows(Scheduler *s, const Group *g, const char **words)
         ir, OP_AND, binary(ir, OP_LT, index_const(ir, CPU_LONG_PRODUCT), weight),
         binary(ir, OP_LE, times(ir, m, n), times_imm(ir, plus(ir, m, n), CPU_SMALL_SIDE / 2)));
   }
-  if (has_long_columns(s, g)) {
-    *words = arena_printf(&ir->arena, "columns have over %d terms", CPU_LONG_COLUMN);
-    return binary(ir, OP_LT, index_const(ir, CPU_LONG_COLUMN), weight);
+  if (has_long_columns(s, g, laned)) {
+    *words = arena_printf(&ir->arena, "columns have over %d terms", LONG_COLUMN);
+    return binary(ir, OP_LT, index_const(ir, LONG_COLUMN), weight);
   }
   int long_row = is_gpu ? GPU_LONG_ROW : g->axes.count ? CPU_LONG_ROW : CPU_LONG_FOLD;
   if (is_gpu && overlap(laned, g->axes)) long_row /= 256; // one thread would take all the terms
@@ -229,11 +235,30 @@ static Nodes schedule_with_fold(Scheduler *s, Group *producer, Group *total) {
   return joined(ir, stages, tile_parts(s, one_node(ir, parts.items[1]), false));
 }
 
+// A scalar that only copies another, whose last use that is, takes over its memory and needs no
+// launch. The workspace plans for pairs, so each may do so once.
+static Node *swap_for_copy(Scheduler *s, Flow *flow, int position) {
+  Node *each = flow->statements.items[position];
+  if (each->op != OP_EACH || s->target->group_threads == 1 || s->c->is_resident ||
+      s->c->kernel->meta.ring || !flow->loops || each->count > 1 || writes_of(each).count > 1)
+    return each;
+  Node *write = first_write(each), *read = value_of(write);
+  if (read->op != OP_READ || read->count > 1 || !is_total(s->ir, each, write)) return each;
+  Node *pair[] = {tensor_of(write), tensor_of(read)};
+  if (pair[0]->kind != ROLE_TEMP || pair[1]->kind != ROLE_TEMP || !sole_definition(flow, pair[1]) ||
+      any_between(usage_of(flow, pair[1])->readers, position, flow->statements.count) ||
+      overlap(s->swapped, (Nodes){pair, 2, 2}))
+    return each;
+  s->swapped = joined(s->ir, s->swapped, (Nodes){pair, 2, 2});
+  return make(s->ir, (Node){.op = OP_SWAP, ARGS(pair[0], pair[1])});
+}
+
 static Nodes schedule_block(void *context, Flow *flow) {
   Scheduler *s = context;
   Ir *ir = s->ir;
   Node **statements = flow->statements.items;
   Group *groups = NEW(flow->arena, Group, flow->statements.count);
+  for (int at = 0; at < flow->statements.count; at++) statements[at] = swap_for_copy(s, flow, at);
   for (int at = flow->statements.count - 1; at >= 0; at--)
     if (statements[at] && statements[at]->op == OP_EACH && !writes_host(ir, statements[at]))
       groups[at] = gather_group(flow, at);

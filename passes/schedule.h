@@ -48,7 +48,9 @@ typedef struct {
   Node *chunk;        // if set, each task takes one value of this axis
   Node *reversed;     // if set, the tasks take this axis from its end
   int threads;
-  Nodes laned; // on a GPU, the indices along which neighbouring threads run
+  bool counts_much; // on a GPU, it spends enough on indices to be worth a form with narrow ones
+  Nodes laned;  // on a GPU, the axis along which neighbouring threads run, if they run along one
+  Nodes shared; // and the indices, such as those of its folds, that a point's threads share out
   Phrases moves;
 } Group;
 
@@ -62,6 +64,7 @@ typedef struct {
   unsigned excluded; // the Rules that this version's sizes do not suit
   bool is_whole;     // in a megakernel, a version for a scalar whose folds are short
   Nodes prepare;
+  Nodes swapped; // scalars that exchange their memory
 } Scheduler;
 
 static inline Member *root_of(const Group *g) { return &g->members.items[g->members.count - 1]; }
@@ -90,6 +93,8 @@ Node *crossing_index(Ir *ir, const Group *g, Node *each, Node *access, Node *ind
 // Whether it reads at a constant distance from the index.
 bool has_neighbours(Ir *ir, Node *each, Node *index);
 Node *running_index(Ir *ir, Node *each);
+// Whether its target's last subscript follows the index.
+bool is_written_along(Ir *ir, const Node *each, const Node *index);
 // Whether different values of the index may run at once.
 bool is_parallel(Ir *ir, const Group *g, Node *each, Node *index);
 // The statement's indices, from that of its target's last dimension back.
@@ -105,8 +110,15 @@ typedef struct {
   bool is_plain; // it is a sum, and `product` is just the one operand times the other
 } Contraction;
 
+// The condition under which the product counts, or NULL.
+static inline Node *mask_of(const Contraction *c) {
+  return c->product == c->site.operand ? NULL : c->site.operand->args[0];
+}
+
 // `columns` are the indices that may be the column, best first.
 bool find_contraction(Ir *ir, Node *each, Nodes columns, Contraction *out);
+// The same, where the terms may stand under a condition on the row or on the column.
+bool find_masked_contraction(Ir *ir, Node *each, Nodes columns, Contraction *out);
 // The same, for a CPU. The fold may be of any plain kind, its operands joined by other arithmetic
 // than a product, and its terms under a condition that is alike for all columns.
 bool find_loose_contraction(Ir *ir, Node *each, Nodes columns, Contraction *out);
@@ -116,7 +128,11 @@ bool find_loose_contraction(Ir *ir, Node *each, Nodes columns, Contraction *out)
 bool is_large_product(const Compilation *c, Node *each);
 // Whether it slides a window over one operand, and the other is weights that have the column.
 bool convolves_with_columns(Ir *ir, const Contraction *c);
-// Makes one index of all that serve the contraction as rows, such as an image's two, if it can.
+// Whether one subscript has both that index and one of the fold's.
+bool slides_with_window(Ir *ir, const Contraction *c, Node *index);
+// Makes the group that of its statement with one index in place of those, named as the last is.
+void collapse_axes(Scheduler *s, Group *g, Nodes axes);
+// Makes one index of all that serve a CPU's contraction as rows, such as an image's two, if it can.
 bool collapse_rows(Scheduler *s, Group *g, const Contraction *c);
 // Puts outermost in the chain the indices of a window, so that the inner loop is long and needs no
 // test. A fixed window without a mask stays, to be unrolled.
@@ -148,6 +164,15 @@ Node *in_chunks_of(Ir *ir, Node *producer, Node *fold, Node *chunks);
 
 // outline_folds.c
 Nodes outline_folds_in(Ir *ir, Nodes statements);
+
+// tighten_ranges.c
+// The `online`, over only the terms whose score no comparison with data makes -inf. That comparison
+// must not use the indices.
+Node *without_masked_scores(Ir *ir, Node *online, Nodes indices);
+
+// shift_deviations.c
+// The statements, with each sum of squared deviations made to run beside its mean's sum.
+Nodes shift_deviations_in(Compilation *c, Nodes statements);
 
 // join_scalar_stages.c
 void join_scalar_stages(Compilation *c);

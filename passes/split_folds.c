@@ -147,23 +147,32 @@ static bool can_split(Ir *ir, Node *each, const FoldSite *site) {
          length_of(ir, site->chain.items[0])->range.hi > 1;
 }
 
+static bool runs_beside(const FoldSite *site, const FoldSite *other) {
+  Node *index = site->chain.items[0], *own = other->chain.items[0];
+  return is_plain_sum(site->node) && is_plain_sum(other->node) && lo_of(own) == lo_of(index) &&
+         hi_of(own) == hi_of(index);
+}
+
+// Plain sums over one range share their chunks and their index, and so their loads.
 Nodes split_folds(const Scheduler *s, Node *each) {
   Ir *ir = s->ir;
   Nodes out = {0}, from = {0}, to = {0};
   FoldSites sites = folds_in(ir, each);
   FOR_EACH (site, sites) {
-    if (!can_split(ir, each, site)) continue;
+    if (position_in(from, site->node) >= 0 || !can_split(ir, each, site)) continue;
     Node *index = site->chain.items[0], *length = chunk_length(s, each, site);
     Node *count = ceil_div(ir, length_of(ir, index), length);
     if (s->c->is_resident) count = lesser(ir, count, index_const(ir, WORKER_CHUNKS)); // as it is
     Node *chunk = new_index(ir, "chunk", index_const(ir, 0), count);
     Node *start = plus(ir, lo_of(index), times(ir, chunk, length));
-    Node *part = replace(
-        ir, site->node, index,
-        new_index(ir, index->name, start, lesser(ir, plus(ir, start, length), hi_of(index))));
+    Node *range =
+        new_index(ir, index->name, start, lesser(ir, plus(ir, start, length), hi_of(index)));
     Partial p = {ir, joined(ir, one_node(ir, chunk), site->around), {0}, each};
-    PUSH(&ir->arena, from, site->node);
-    PUSH(&ir->arena, to, join_chunks(&p, part));
+    for (const FoldSite *other = site; other < sites.items + sites.count; other++) {
+      if (other != site && !(runs_beside(site, other) && can_split(ir, each, other))) continue;
+      PUSH(&ir->arena, from, other->node);
+      PUSH(&ir->arena, to, join_chunks(&p, replace(ir, other->node, other->chain.items[0], range)));
+    }
     PUSH(&ir->arena, out, new_each(ir, p.indices, p.writes, each->loc));
   }
   PUSH(&ir->arena, out, substitute(ir, each, from.count, from.items, to.items));

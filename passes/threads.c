@@ -2,6 +2,17 @@
 
 int group_shift(const Scheduler *s) { return __builtin_ctz((unsigned)s->target->group_threads); }
 
+Scheduler *with_threads(Scheduler *s, Group *g) {
+  Arena *arena = &s->ir->arena;
+  Scheduler *own = arena_copy(arena, s, sizeof *s);
+  Target *target = arena_copy(arena, s->target, sizeof *target);
+  own->target = target;
+  g->threads = target->group_threads =
+      knob(s->c, "threads", root_of(g)->each, target->group_threads >> (g->sequence != NULL),
+           ONE_OF(64, 128, 256, 512));
+  return own;
+}
+
 Node *shift_for(Scheduler *s, Node *length, int each, Node *room) {
   Ir *ir = s->ir;
   Node *shift = index_const(ir, 0);
@@ -25,7 +36,7 @@ Layout take_threads(Threads *t, Node *shift, int copies, int lanes, Spread sprea
   return layout;
 }
 
-static Node *everything_in(Ir *ir, const Member *m) {
+Node *everything_in(Ir *ir, const Member *m) {
   return block(ir, joined(ir, m->prelude, one_node(ir, m->each)));
 }
 
@@ -37,6 +48,29 @@ Nodes indices_in(Ir *ir, const Member *m) {
     if (!depends_on(all, *index) && position_in(indices, *index) < 0)
       PUSH(&ir->arena, indices, *index);
   return indices;
+}
+
+Node *points_of(Ir *ir, Nodes indices) {
+  Node *points = index_const(ir, 1);
+  FOR_EACH (index, indices)
+    points =
+        clamped(ir, times(ir, points, clamped(ir, length_of(ir, *index), 1, 1 << 30)), 1, 1 << 30);
+  return points;
+}
+
+Node *longest_of(Ir *ir, const Member *m, Nodes indices) {
+  Node *length = index_const(ir, 1);
+  FOR_EACH (index, indices)
+    length = greater(ir, length, longest_range(ir, *index, indices_in(ir, m)));
+  return length;
+}
+
+Nodes order_of_axes(Ir *ir, const Group *g) {
+  Nodes order = joined(ir, g->laned, (Nodes){0}), rest = innermost_first(ir, root_of(g)->each);
+  FOR_EACH (index, rest)
+    if (position_in(order, *index) < 0 && position_in(g->axes, *index) >= 0)
+      PUSH(&ir->arena, order, *index);
+  return order;
 }
 
 Nodes accesses_along(Ir *ir, const Member *m, Nodes indices) {
@@ -58,7 +92,21 @@ int widest_lanes(const Scheduler *s, Nodes accesses) {
   FOR_EACH (access, accesses)
     if (type_bytes(tensor_of(*access)->type) < narrowest)
       narrowest = type_bytes(tensor_of(*access)->type);
-  return s->target->vector_bytes / (narrowest < 2 ? 2 : narrowest);
+  int lanes = s->target->vector_bytes / (narrowest < 2 ? 2 : narrowest);
+  // Rows of N and of N - 4 elements are both aligned only to 4.
+  FOR_EACH (access, accesses) {
+    Node *border = tensor_of(*access)->args[tensor_of(*access)->count - 1];
+    Nodes atoms = atoms_of(s->ir, border);
+    FOR_EACH (atom, atoms) border = replace(s->ir, border, *atom, index_const(s->ir, 0));
+    if (lanes > 4 && is_const(border) && border->imm % lanes) lanes = 4;
+  }
+  return lanes;
+}
+
+static Node *starts_aligned(const Scheduler *s, Node *tensor) {
+  return make(
+      s->ir,
+      (Node){.op = OP_ALIGNED, .type = T_BOOL, .imm = s->target->vector_bytes, ARGS(tensor)});
 }
 
 Node *are_aligned(const Scheduler *s, Nodes accesses, int lanes) {
@@ -72,14 +120,50 @@ Node *are_aligned(const Scheduler *s, Nodes accesses, int lanes) {
     FOR_EACH (atom, atoms)
       if ((*atom)->op == OP_SIZE)
         PUSH(&ir->arena, tests, binary_imm(ir, OP_EQ, binary_imm(ir, OP_MOD, *atom, lanes), 0));
-    PUSH(&ir->arena, tests,
-         make(ir,
-              (Node){
-                  .op = OP_ALIGNED, .type = T_BOOL, .imm = s->target->vector_bytes, ARGS(tensor)}));
+    PUSH(&ir->arena, tests, starts_aligned(s, tensor));
   }
   FOR_EACH (test, tests)
     if (position_in(tests, *test) == test - tests.items) all = binary(ir, OP_AND, all, *test);
   return all;
+}
+
+// A read that follows an index by a small stride, or by a quotient, is cut from aligned vectors
+// too.
+static bool is_near_read(Ir *ir, Node *read, Node *index) {
+  Node *last = read->args[read->count - 1], *spacing = spacing_along(ir, read, index);
+  FOR_ARGS (subscript, read, 1)
+    if ((*subscript)->uses) return false;
+  if (!spacing) return last->op == OP_DIV && is_const(last->args[1]) && mentions(ir, last, index);
+  return is_const(spacing) && spacing->imm > 1 && spacing->imm <= MAX_NEAR_SPACING;
+}
+
+Node *are_aligned_along(const Scheduler *s, const Member *m, Nodes indices, int lanes) {
+  Ir *ir = s->ir;
+  Node *all = are_aligned(s, accesses_along(ir, m, indices), lanes);
+  Nodes reads = nodes_with_op(&ir->arena, everything_in(ir, m), OP_READ), tested = {0};
+  FOR_EACH (read, reads)
+    FOR_EACH (index, indices) {
+      if (position_in(tested, tensor_of(*read)) >= 0 || !is_near_read(ir, *read, *index)) continue;
+      PUSH(&ir->arena, tested, tensor_of(*read));
+      all = binary(ir, OP_AND, all, starts_aligned(s, tensor_of(*read)));
+    }
+  return all;
+}
+
+bool shares_operand(Ir *ir, const Group *g, Nodes order) {
+  Node *each = root_of(g)->each;
+  Nodes folds = shared_folds(ir, each), reads = nodes_with_op(&ir->arena, each, OP_READ);
+  FOR_EACH (index, folds)
+    if (!is_rectangular(*index, g->axes)) return false;
+  FOR_EACH (read, reads)
+    if (order.count && uses_any(*read, folds) && !depends_on(*read, order.items[0])) return true;
+  return false;
+}
+
+void write_once(Ir *ir, Group *g, Node *is_first) {
+  Member *m = root_of(g);
+  m->prelude = args_from(only_when(ir, block(ir, m->prelude), is_first), 0);
+  if (!overlap(g->shared, indices_of(m->each))) m->each = only_when(ir, m->each, is_first);
 }
 
 void spread_axes(Scheduler *s, Group *g, Threads *t, Nodes order, int lanes, const int copies[2]) {
@@ -87,17 +171,24 @@ void spread_axes(Scheduler *s, Group *g, Threads *t, Nodes order, int lanes, con
   Member *m = root_of(g);
   g->tiles = NEW(&ir->arena, Node *, g->axes.count);
   m->order = (Nodes){0};
-  int n = 0;
+  int n = 0, count = 0;
+  FOR_EACH (axis, order) count += position_in(g->axes, *axis) >= 0;
   FOR_EACH (axis, order) {
     if (position_in(g->axes, *axis) < 0) continue;
     int own_copies = n < 2 ? copies[n] : 1, own_lanes = n ? 1 : lanes;
-    Node *shift = ++n == g->axes.count
-                      ? room_in(t)
+    Node *shift = ++n == count ? room_in(t)
+                  : n == 1 && t->first
+                      ? t->first
                       : shift_for(s, length_of(ir, *axis), own_copies * own_lanes, room_in(t));
     Layout layout = take_threads(t, shift, own_copies, own_lanes, SPREAD_ONCE);
     if (n > 1) layout = in_runs(ir, layout);
     g->tiles[position_in(g->axes, *axis)] = layout.step;
     if (!is_int(layout.step, 1)) choose_layout(ir, m, *axis, layout);
+    m->order = joined(ir, one_node(ir, *axis), m->order);
+  }
+  FOR_EACH (axis, g->axes) {
+    if (position_in(order, *axis) >= 0) continue;
+    g->tiles[axis - g->axes.items] = index_const(ir, 1);
     m->order = joined(ir, one_node(ir, *axis), m->order);
   }
   FOR_ARGS (index, m->each, 1)

@@ -2,9 +2,8 @@
 // fold's identity, as a causal mask of -inf does under `max` and under `exp` in a sum, the
 // comparison becomes a bound of the range.
 #include "passes/facts.h"
-#include "passes/folds.h"
 #include "passes/pipeline.h"
-#include "passes/statements.h"
+#include "passes/schedule.h"
 
 #include <math.h>
 
@@ -12,7 +11,9 @@
 enum { MAX_DEPTH = 10, MAX_VISITS = 200 };
 
 typedef struct {
-  Flow *flow;
+  Ir *ir;
+  Flow *flow;      // if not NULL, the search goes through definitions
+  bool takes_data; // and else only comparisons of indices and scalars
   const Facts *facts;
   bool skips_terms; // a zero factor or a -inf term decides the value, as the language lets a sum
                     // assume
@@ -24,9 +25,9 @@ static bool is_minus_infinity(const Node *value) { return value && is_real(value
 static bool is_zero(const Node *value) { return value && (is_real(value, 0) || is_int(value, 0)); }
 
 static void note_comparisons(Search *s, Node *condition) {
-  if (condition->uses || condition->depth > MAX_DEPTH) return;
+  if (condition->uses & ~(s->takes_data ? USES_MEMORY : 0U) || condition->depth > MAX_DEPTH) return;
   if (condition->op == OP_LT || condition->op == OP_LE) {
-    if (position_in(s->comparisons, condition) < 0) PUSH(s->flow->arena, s->comparisons, condition);
+    if (position_in(s->comparisons, condition) < 0) PUSH(&s->ir->arena, s->comparisons, condition);
   } else if (condition->type == T_BOOL) {
     FOR_ARGS (arg, condition, 0) note_comparisons(s, *arg);
   }
@@ -41,11 +42,11 @@ static bool builds_term(const Node *node) {
 
 // The constant that the value has under the facts, or NULL.
 static Node *masked_value(Search *s, Node *node, int depth) {
-  Ir *ir = s->flow->ir;
+  Ir *ir = s->ir;
   if (is_const(node)) return depth ? node : NULL;
   if (depth > MAX_DEPTH || ++s->visits > MAX_VISITS) return NULL;
   if (node->op == OP_READ) {
-    Node *write = sole_definition(s->flow, tensor_of(node));
+    Node *write = s->flow ? sole_definition(s->flow, tensor_of(node)) : NULL;
     bool can_mask = write && value_of(write)->op != OP_FOLD && value_of(write)->depth < 50;
     return can_mask ? masked_value(s, value_at(ir, write, node), depth + 1) : NULL;
   }
@@ -93,37 +94,63 @@ typedef struct {
   Nodes kept; // indices whose ranges stay as they are
 } Tightener;
 
+// Narrows the bounds to where the comparison has that truth, if `operand` is `identity` elsewhere.
+static bool tighten_bounds(Search *s, Node *comparison, bool truth, Node *index, Node *operand,
+                           Node *identity, Node **bounds) {
+  Ir *ir = s->ir;
+  Node *slack = slack_of(ir, comparison, truth);
+  Linear form;
+  if (!slack || !is_exact(ir, slack) || !linear_in(ir, slack, index, &form)) return false;
+  if (!is_int(form.coefficient, 1) && !is_int(form.coefficient, -1)) return false;
+  s->facts = assume(ir, NULL, comparison, !truth);
+  s->visits = 0;
+  Node *outside = masked_value(s, operand, 0);
+  if (outside != identity && !(is_zero(outside) && is_zero(identity))) return false;
+  bool is_upper = form.coefficient->imm < 0;
+  Node *bound = is_upper ? plus_imm(ir, form.rest, 1) : times_imm(ir, form.rest, -1),
+       *old = bounds[is_upper];
+  if (is_upper) bounds[1] = provably_at_most(ir, NULL, bound, old) ? bound : lesser(ir, old, bound);
+  if (!is_upper)
+    bounds[0] = provably_at_most(ir, NULL, old, bound) ? bound : greater(ir, old, bound);
+  return true;
+}
+
 static Node *tighten_fold(void *context, Node *node) {
   const Tightener *t = context;
   if (node->op != OP_FOLD || node->kind >= COMBINE_ARGMAX ||
       position_in(t->kept, node->args[0]) >= 0)
     return node;
-  Search s = {.flow = t->flow, .skips_terms = node->kind == COMBINE_SUM};
-  Ir *ir = s.flow->ir;
+  Ir *ir = t->flow->ir;
+  Search s = {ir, t->flow, .skips_terms = node->kind == COMBINE_SUM};
   Node *index = node->args[0], *bounds[] = {lo_of(index), hi_of(index)};
-  Node *identity = identity_of(ir, node->kind, node->type);
   masked_value(&s, node->args[1], 0);
-  for (int i = 0; i < 2 * s.comparisons.count; i++) {
-    Node *comparison = s.comparisons.items[i / 2], *slack = slack_of(ir, comparison, i % 2);
-    Linear form;
-    if (!slack || !is_exact(ir, slack) || !linear_in(ir, slack, index, &form)) continue;
-    if (!is_int(form.coefficient, 1) && !is_int(form.coefficient, -1)) continue;
-    s.facts = assume(ir, NULL, comparison, !(i % 2));
-    s.visits = 0;
-    Node *outside = masked_value(&s, node->args[1], 0);
-    if (outside != identity && !(is_zero(outside) && is_zero(identity))) continue;
-    bool is_upper = form.coefficient->imm < 0;
-    Node *bound = is_upper ? plus_imm(ir, form.rest, 1) : times_imm(ir, form.rest, -1),
-         *old = bounds[is_upper];
-    if (is_upper)
-      bounds[1] = provably_at_most(ir, NULL, bound, old) ? bound : lesser(ir, old, bound);
-    if (!is_upper)
-      bounds[0] = provably_at_most(ir, NULL, old, bound) ? bound : greater(ir, old, bound);
-  }
+  for (int i = 0; i < 2 * s.comparisons.count; i++)
+    tighten_bounds(&s, s.comparisons.items[i / 2], i % 2, index, node->args[1],
+                   identity_of(ir, node->kind, node->type), bounds);
   Node narrowed = *remake(ir, index, bounds);
   if (narrowed.id == index->id) return node;
   narrowed.imm = s.skips_terms && covers_reads(ir, node) ? IS_NARROWED : 0;
   return replace(ir, node, index, make(ir, narrowed));
+}
+
+// Only a select counts: a NaN plus a mask of -inf is still NaN to the maximum.
+Node *without_masked_scores(Ir *ir, Node *online, Nodes indices) {
+  Search s = {ir, .takes_data = true};
+  Node *index = online->args[0], *score = online->args[1], *bounds[] = {lo_of(index), hi_of(index)};
+  Node *identity = identity_of(ir, COMBINE_MAX, score->type);
+  bool covers = index->imm || covers_reads(ir, online);
+  masked_value(&s, score, 0);
+  for (int i = 0; covers && i < 2 * s.comparisons.count; i++) {
+    Node *comparison = s.comparisons.items[i / 2];
+    bool is_alike = comparison->uses;
+    FOR_EACH (other, indices) is_alike &= !mentions(ir, comparison, *other);
+    if (is_alike && tighten_bounds(&s, comparison, i % 2, index, score, identity, bounds))
+      online = replace(ir, online, comparison, bool_const(ir, i % 2));
+  }
+  Node narrowed = *remake(ir, index, bounds);
+  if (narrowed.id == index->id) return online;
+  narrowed.imm = IS_NARROWED;
+  return replace(ir, online, index, make(ir, narrowed));
 }
 
 // The indices of a convolution's window. Its border is too thin to be worth skipping, and ranges

@@ -5,6 +5,8 @@
 
 // A tile's sums are not blocked, and a fold over its rows counts them in 32 bits.
 enum { MAX_TERMS = 1 << 16, MAX_FOLDED_ROWS = 1 << 30, MIN_SIDE = 8 };
+// With fewer points, the tiles of 128 by 64 would be nearly all padding.
+enum { MIN_AREA = 1024 };
 // The elements in a load from shared memory, and the words that its banks hold side by side.
 enum { LANES = 4, BANKS = 32 };
 
@@ -30,6 +32,19 @@ bool runs_along(Ir *ir, Node *operand, Node *index) {
   FOR_EACH (read, reads)
     if ((*read)->count > 1 && mentions(ir, (*read)->args[(*read)->count - 1], index)) return true;
   return false;
+}
+
+// The index along which an operand's elements lie nearer to each other.
+static Node *copies_along(Ir *ir, Node *operand, Node *side, Node *level) {
+  if (runs_along(ir, operand, level)) return level;
+  Nodes reads =
+      runs_along(ir, operand, side) ? (Nodes){0} : nodes_with_op(&ir->arena, operand, OP_READ);
+  FOR_EACH (read, reads)
+    for (int n = (*read)->count - 1; n > 0 && depends_on(*read, side); n--) {
+      if (mentions(ir, (*read)->args[n], side)) return side;
+      if (mentions(ir, (*read)->args[n], level)) return level;
+    }
+  return side;
 }
 
 static Node *spread_loop(Ir *ir, Node *index, Node *body) {
@@ -66,7 +81,7 @@ static Node *stage_operand(Slicer *sl, Node *operand, Node *side, Layout layout)
   Ir *ir = sl->s->ir;
   Node *size = layout.step, *place = minus(ir, side, lo_of(side)), *indices[2];
   int tile = (int)size->imm, slice = sl->shape.slice;
-  bool along_fold = runs_along(ir, operand, sl->level);
+  bool along_fold = copies_along(ir, operand, side, sl->level) == sl->level;
   spread_block(sl, along_fold ? (Node *[]){sl->level, side} : (Node *[]){side, sl->level},
                along_fold ? (int[]){slice, tile} : (int[]){tile, slice}, indices);
   Node *own_step = indices[!along_fold], *own_place = indices[along_fold];
@@ -99,6 +114,23 @@ static Node *sliced_index(Ir *ir, const Contraction *c) {
   return level;
 }
 
+// The operand, as zero where the mask fails; unless the mask follows the other side.
+static Node *under_mask(Ir *ir, const Contraction *c, Node *operand, Node *other_side) {
+  Node *mask = mask_of(c);
+  return mask && !mentions(ir, mask, other_side)
+             ? choose(ir, mask, operand, int_const(ir, operand->type, 0))
+             : operand;
+}
+
+static bool can_mask(Ir *ir, const Contraction *c) {
+  Node *mask = mask_of(c);
+  if (!mask) return true;
+  Node *unmasked = mentions(ir, mask, c->row)      ? c->column_operand
+                   : mentions(ir, mask, c->column) ? c->row_operand
+                                                   : mask;
+  return !(unmasked->uses & USES_GUARD) && !mentions(ir, mask, sliced_index(ir, c));
+}
+
 static Node *slice_fold(Scheduler *s, const Contraction *c, Shape shape, Layout rows,
                         Layout columns) {
   Ir *ir = s->ir;
@@ -110,17 +142,20 @@ static Node *slice_fold(Scheduler *s, const Contraction *c, Shape shape, Layout 
   steps.spread = SPREAD_MASKED;
   Slicer sl = {s, shape, level, plus(ir, lo_of(level), times(ir, slice, size)),
                laid_out(ir, level, zero, size, steps)};
-  Node *a = stage_operand(&sl, c->row_operand, c->row, rows);
-  Node *b = stage_operand(&sl, c->column_operand, c->column, columns);
+  Node *a = stage_operand(&sl, under_mask(ir, c, c->row_operand, c->column), c->row, rows);
+  Node *b = stage_operand(&sl, under_mask(ir, c, c->column_operand, c->row), c->column, columns);
   // All loads are under way while the group waits for the last slice to be done with.
   PUSH(&ir->arena, sl.loads, make(ir, (Node){.op = OP_BARRIER}));
   PUSH(&ir->arena, sl.stores, make(ir, (Node){.op = OP_BARRIER}));
   Node *copies = block(ir, joined(ir, sl.loads, sl.stores));
-  Node *inner = fold(ir, COMBINE_SUM, sl.step, binary(ir, OP_MUL, a, b));
-  Node *sum = fold(ir, COMBINE_SUM, slice,
-                   make(ir, (Node){.op = OP_AFTER, .type = inner->type, ARGS(copies, inner)}));
+  Node *term = binary(ir, OP_MUL, a, b);
+  if (mask_of(c)) term = with_arg(ir, c->site.operand, 1, term);
+  Node *inner = fold(ir, COMBINE_SUM, sl.step, term);
+  Node *sum = make(ir, (Node){.op = OP_AFTER, .type = inner->type, ARGS(copies, inner)});
+  // A window's places read much the same memory, so they follow each other within a slice.
+  int sliced = position_in(chain, level);
   for (int n = chain.count - 1; n >= 0; n--)
-    if (chain.items[n] != level) sum = fold(ir, COMBINE_SUM, chain.items[n], sum);
+    sum = fold(ir, COMBINE_SUM, n == sliced ? slice : chain.items[n], sum);
   return sum;
 }
 
@@ -130,8 +165,8 @@ static bool find_sliceable(Scheduler *s, const Group *g, Contraction *c) {
   Node *each = root_of(g)->each;
   if (g->axes.count != indices_of(each).count || first_write(each)->kind != COMBINE_SET)
     return false;
-  if (!find_contraction(ir, each, innermost_first(ir, each), c) ||
-      type_bytes(c->site.node->type) < 4)
+  if (!find_masked_contraction(ir, each, innermost_first(ir, each), c) ||
+      type_bytes(c->site.node->type) < 4 || !can_mask(ir, c))
     return false;
   Nodes all = joined(ir, c->site.around, c->site.chain);
   FOR_EACH (index, all)
@@ -144,6 +179,26 @@ static bool find_sliceable(Scheduler *s, const Group *g, Contraction *c) {
         (site->is_conditional || site->node->op != OP_FOLD))
       return false;
   return !(c->site.is_conditional && c->site.node->uses & USES_GUARD);
+}
+
+// A convolution's images are small, so all the axes of its sliding operand make one side.
+static bool find_with_images_joined(Scheduler *s, Group *g, Contraction *c) {
+  Ir *ir = s->ir;
+  if (!find_sliceable(s, g, c)) return false;
+  bool columns_slide = slides_with_window(ir, c, c->column);
+  Node *side = columns_slide ? c->column : c->row,
+       *weights = columns_slide ? c->row_operand : c->column_operand;
+  Nodes axes = {0};
+  FOR_EACH (axis, g->axes)
+    if (!mentions(ir, weights, *axis) && depends_on(c->product, *axis))
+      PUSH(&ir->arena, axes, *axis);
+  if (axes.count < 2 || position_in(axes, side) < 0 || !slides_with_window(ir, c, side))
+    return true;
+  Group joined = *g;
+  Contraction same;
+  collapse_axes(s, &joined, axes);
+  if (find_sliceable(s, &joined, &same)) *g = joined, *c = same;
+  return true;
 }
 
 // Tuned on an H100. A fold over the rows ends in shuffles, so it has few threads with many rows
@@ -198,6 +253,7 @@ static Nodes tile_through_shared(Scheduler *s, Group *g, int lanes) {
     g->tiles[a] = g->axes.items[a] == c.row      ? rows.step
                   : g->axes.items[a] == c.column ? columns.step
                                                  : index_const(ir, 1);
+  g->counts_much = c.site.chain.count > 1;
   note_move(ir, g, "pack slices of both operands in shared memory");
   return one_node(ir, build_stage(s, g));
 }
@@ -208,7 +264,7 @@ static Nodes tile_thin(Scheduler *s, Group *g) { return tile_without(s, g, RULE_
 
 // Adds the operand's reads that its copies would make by vectors. Returns whether they all can be.
 static bool add_vector_reads(Ir *ir, Node *operand, Node *side, Node *level, Nodes *found) {
-  Node *fast = runs_along(ir, operand, level) ? level : side;
+  Node *fast = copies_along(ir, operand, side, level);
   Nodes reads = nodes_with_op(&ir->arena, operand, OP_READ);
   FOR_EACH (read, reads) {
     if (!depends_on(*read, fast)) continue;
@@ -221,7 +277,7 @@ static bool add_vector_reads(Ir *ir, Node *operand, Node *side, Node *level, Nod
 static Nodes tile_thick(Scheduler *s, Group *g) {
   Ir *ir = s->ir;
   Contraction c;
-  find_sliceable(s, g, &c);
+  find_with_images_joined(s, g, &c);
   Node *level = sliced_index(ir, &c);
   Nodes reads = {0};
   // Beside a matrix unit, this version is for the rows that are not aligned.
@@ -243,17 +299,20 @@ static Node *weight_of_chain(Ir *ir, Nodes chain) {
 Nodes tile_contraction(Scheduler *s, Group *g) {
   Ir *ir = s->ir;
   Contraction c;
-  if (s->excluded & RULE_SLICES || !find_sliceable(s, g, &c)) return (Nodes){0};
-  Node *rows = length_of(ir, c.row);
-  Node *is_thin = binary_imm(ir, OP_LT, lesser(ir, rows, length_of(ir, c.column)), MIN_SIDE);
+  Group trial = *g;
+  if (s->excluded & RULE_SLICES || !find_with_images_joined(s, &trial, &c)) return (Nodes){0};
+  Node *rows = length_of(ir, c.row), *columns = length_of(ir, c.column);
+  Node *area = times(ir, clamped(ir, rows, 0, MIN_AREA), clamped(ir, columns, 0, MIN_AREA));
+  Node *is_thin = binary(ir, OP_OR, binary_imm(ir, OP_LT, lesser(ir, rows, columns), MIN_SIDE),
+                         binary_imm(ir, OP_LT, area, MIN_AREA));
   is_thin =
       binary(ir, OP_OR, is_thin,
              binary(ir, OP_LT, index_const(ir, MAX_TERMS), weight_of_chain(ir, c.site.chain)));
-  if (position_in(g->axes, c.row) < 0)
+  if (position_in(trial.axes, c.row) < 0)
     is_thin = binary(ir, OP_OR, is_thin, binary(ir, OP_LT, index_const(ir, MAX_FOLDED_ROWS), rows));
-  return branch_on_rare_sizes(s, g, is_thin,
-                              arena_printf(&ir->arena,
-                                           "the product has a side under %d, or over %d terms",
-                                           MIN_SIDE, MAX_TERMS),
-                              tile_thin, tile_thick);
+  return branch_on_rare_sizes(
+      s, g, is_thin,
+      arena_printf(&ir->arena, "the product has a side under %d, under %d points or over %d terms",
+                   MIN_SIDE, MIN_AREA, MAX_TERMS),
+      tile_thin, tile_thick);
 }

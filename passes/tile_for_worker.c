@@ -35,14 +35,6 @@ bool assume_of_sizes(Scheduler *s, Node *condition) {
   return true;
 }
 
-static Node *points_of(Ir *ir, Nodes indices) {
-  Node *points = index_const(ir, 1);
-  FOR_EACH (index, indices)
-    points =
-        clamped(ir, times(ir, points, clamped(ir, length_of(ir, *index), 1, 1 << 30)), 1, 1 << 30);
-  return points;
-}
-
 // The threads are all handed out, so what is left is the axes and the stage itself.
 static Nodes finish(Scheduler *s, Group *g, Threads *t, Nodes order, int copies, Node *streams) {
   Ir *ir = s->ir;
@@ -51,13 +43,6 @@ static Nodes finish(Scheduler *s, Group *g, Threads *t, Nodes order, int copies,
   prefer_sizes(s, binary(ir, OP_OR, streams,
                          binary_imm(ir, OP_LE, points_of(ir, indices_of(stage)), MANY_TASKS)));
   return one_node(ir, stage);
-}
-
-static Node *longest_of(Ir *ir, const Member *m, Nodes indices) {
-  Node *length = index_const(ir, 1);
-  FOR_EACH (index, indices)
-    length = greater(ir, length, longest_range(ir, *index, indices_in(ir, m)));
-  return length;
 }
 
 // Gives the condition for being the first of the threads that now share the folds.
@@ -75,7 +60,7 @@ static Node *share_folds(Scheduler *s, Member *m, Nodes indices, Layout layout) 
   return binary_imm(s->ir, OP_EQ, layout.offset, 0);
 }
 
-static Nodes spread_points(Scheduler *s, Group *g, Nodes order) {
+static Nodes share_points(Scheduler *s, Group *g, Nodes order) {
   Ir *ir = s->ir;
   Member *m = root_of(g);
   bool is_light = work_in(ir, first_write(m->each)) <= 4 * LIGHT_WORK;
@@ -106,7 +91,7 @@ static Node *outer_index(Ir *ir, Node *each) {
 
 // All of a worker's threads share the folds of one scalar, or of one chunk of it; or, where those
 // are as few as chunks are, each subgroup takes them all, and needs no barrier.
-static Nodes spread_scalar(Scheduler *s, Group *g, Nodes folds) {
+static Nodes share_scalar(Scheduler *s, Group *g, Nodes folds) {
   Ir *ir = s->ir;
   Member *m = root_of(g);
   Node *outer = outer_index(ir, m->each), *all = index_const(ir, group_shift(s)),
@@ -127,25 +112,14 @@ static Nodes spread_scalar(Scheduler *s, Group *g, Nodes folds) {
   return finish(s, g, &(Threads){s, all}, g->axes, 1, bool_const(ir, false));
 }
 
-// Whether neighbouring rows read the same terms of an operand, as those of a matrix times a vector.
-static bool shares_operand(Ir *ir, const Group *g, Nodes folds) {
-  Node *each = root_of(g)->each, *row = innermost_first(ir, each).items[0];
-  Nodes reads = nodes_with_op(&ir->arena, each, OP_READ);
-  FOR_EACH (index, folds)
-    if (!is_rectangular(*index, g->axes)) return false;
-  FOR_EACH (read, reads)
-    if (uses_any(*read, folds) && !depends_on(*read, row)) return true;
-  return false;
-}
-
 // Memory runs along the folds. A row gets a subgroup at most, unless the rows are too few for that
 // to keep the workers busy.
-static Nodes spread_rows(Scheduler *s, Group *g, Nodes folds) {
+static Nodes share_rows(Scheduler *s, Group *g, Nodes folds) {
   Ir *ir = s->ir;
   Member *m = root_of(g);
   Node *outer = outer_index(ir, m->each);
   int lanes = assume_lanes(s, g, folds), sums = folds_in(ir, m->each).count;
-  int rows = lanes > 1 && shares_operand(ir, g, folds)
+  int rows = lanes > 1 && shares_operand(ir, g, innermost_first(ir, m->each))
                  ? knob(s->c, "jammed-rows", m->each, 1, ONE_OF(1, 2, 4))
                  : 1;
   int copies = knob(s->c, "row-vectors", m->each, ROW_COPIES / rows, ONE_OF(1, 2, 4));
@@ -178,17 +152,8 @@ static Nodes spread_rows(Scheduler *s, Group *g, Nodes folds) {
                 lanes > 1 ? streams : bool_const(ir, false));
 }
 
-// The axes, from that along which neighbouring threads run.
-static Nodes order_of_axes(Ir *ir, const Group *g) {
-  Nodes order = joined(ir, g->laned, (Nodes){0}), rest = innermost_first(ir, root_of(g)->each);
-  FOR_EACH (index, rest)
-    if (position_in(order, *index) < 0 && position_in(g->axes, *index) >= 0)
-      PUSH(&ir->arena, order, *index);
-  return order;
-}
-
 // Memory runs across the folds. A few threads take neighbouring columns, and the rest their terms.
-static Nodes spread_columns(Scheduler *s, Group *g, int shift) {
+static Nodes share_columns(Scheduler *s, Group *g, int shift) {
   Ir *ir = s->ir;
   Member *m = root_of(g);
   Threads t = {s, index_const(ir, 0), index_const(ir, group_shift(s) - shift)};
@@ -198,35 +163,16 @@ static Nodes spread_columns(Scheduler *s, Group *g, int shift) {
   return finish(s, g, &t, order_of_axes(ir, g), 1, bool_const(ir, false));
 }
 
-static Nodes spread_few_columns(Scheduler *s, Group *g) {
-  return spread_columns(s, g, COLUMN_SHIFT);
-}
-static Nodes spread_many_columns(Scheduler *s, Group *g) {
-  return spread_columns(s, g, COLUMN_SHIFT + 1);
+static Nodes share_few_columns(Scheduler *s, Group *g) { return share_columns(s, g, COLUMN_SHIFT); }
+static Nodes share_many_columns(Scheduler *s, Group *g) {
+  return share_columns(s, g, COLUMN_SHIFT + 1);
 }
 
 static Nodes tile_columns(Scheduler *s, Group *g) {
   int few = ALL_THREADS / g->threads << COLUMN_SHIFT;
   return branch_on_sizes(s, g, binary_imm(s->ir, OP_LE, points_of(s->ir, g->axes), few),
                          arena_printf(&s->ir->arena, "there are at most %d columns", few),
-                         spread_few_columns, spread_many_columns);
-}
-
-// Plain sums over one range get one index, and lowering then runs them in one loop.
-static Node *with_sums_together(Ir *ir, Node *each) {
-  FoldSites sites = folds_in(ir, each);
-  FOR_EACH (site, sites) {
-    Node *index = site->chain.items[0];
-    if (site->is_conditional || site->is_shared || site->around.count > indices_of(each).count ||
-        site->chain.count > 1 || !is_plain_sum(site->node))
-      return each;
-    if (lo_of(index) != lo_of(sites.items[0].chain.items[0]) ||
-        hi_of(index) != hi_of(sites.items[0].chain.items[0]))
-      return each;
-  }
-  FOR_EACH (site, sites)
-    each = replace(ir, each, site->chain.items[0], sites.items[0].chain.items[0]);
-  return each;
+                         share_few_columns, share_many_columns);
 }
 
 static Nodes tile_statement(Scheduler *s, Node *each) {
@@ -240,15 +186,15 @@ static Nodes tile_statement(Scheduler *s, Node *each) {
   if (is_across) g.laned = laned;
   bool can_share = g.axes.count == indices_of(each).count && !running_index(ir, each);
   Nodes folds = can_share ? shared_folds(ir, each) : (Nodes){0};
-  if (folds.count && (s->is_fallback || !g.axes.count)) return spread_scalar(s, &g, folds);
-  if (folds.count && !is_across) return spread_rows(s, &g, folds);
+  if (folds.count && (s->is_fallback || !g.axes.count)) return share_scalar(s, &g, folds);
+  if (folds.count && !is_across) return share_rows(s, &g, folds);
   // The threads of a fold must take the same steps, or be of one subgroup.
   FOR_EACH (index, folds)
     can_share &= is_rectangular(*index, g.axes) && guess_length(ir, *index) >= WARP;
   if (folds.count && can_share) return tile_columns(s, &g);
   if (each->uses & USES_LOOP || g.axes.count < indices_of(each).count)
     prefer_sizes(s, binary_imm(ir, OP_LE, weight_of(ir, root_of(&g)), STREAMED_ROW));
-  return spread_points(s, &g, order_of_axes(ir, &g));
+  return share_points(s, &g, order_of_axes(ir, &g));
 }
 
 static Nodes tile_all(Scheduler *s, Nodes statements) {

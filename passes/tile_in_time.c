@@ -3,7 +3,8 @@
 // twins then swap. The rounds are even in number, so every tensor ends in its own memory.
 //
 // A CPU sweeps the tile through its caches, and a GPU holds it in registers. Tiles overlap by two
-// halos, and the first and the last need none on their outer sides.
+// halos, and the first and the last need none on their outer sides. Where reads go around the edge
+// they do: such a tile covers places outside the tensor, which stand for those on its far side.
 #include "passes/stencil.h"
 
 // Tuned on a five-point stencil: for AVX2 cores, and for the 128 registers of 512 threads.
@@ -14,7 +15,8 @@ enum { CACHED_WORDS = 2 << 20 };
 enum { PLANE_HALO = 8, LINE_HALO = 64 };
 
 typedef struct {
-  Node *extent, *origin, *end; // of the tile, with its halos
+  Node *extent, *limit; // of the tensor, and the end of the places that tiles cover
+  Node *origin, *end;   // of the tile, with its halos
   Node *core_start, *core_end;
   int64_t size, halo;
   Layout layout;
@@ -80,17 +82,22 @@ static void cut_into_tiles(Tiler *t) {
     Axis *axis = &t->axes[d];
     Node *core = index_const(ir, axis->size - 2 * axis->halo), *zero = index_const(ir, 0);
     axis->extent = t->st.carried.items[0]->args[d];
-    Node *count = greater(ir, ceil_div(ir, plus_imm(ir, axis->extent, -2 * axis->halo), core),
-                          clamped(ir, axis->extent, 0, 1));
+    bool wraps = t->st.wraps[d];
+    Node *count =
+        greater(ir, ceil_div(ir, plus_imm(ir, axis->extent, wraps ? 0 : -2 * axis->halo), core),
+                clamped(ir, axis->extent, 0, 1));
     Node *task =
         new_index(ir, arena_printf(&ir->arena, "%s_tile", names.items[d]->name), zero, count);
     PUSH(&ir->arena, t->tasks, task);
-    axis->origin = times(ir, task, core);
-    Node *full = plus_imm(ir, axis->origin, axis->size);
-    axis->end = lesser(ir, full, axis->extent);
-    axis->core_start = plus(ir, axis->origin, times_imm(ir, clamped(ir, task, 0, 1), axis->halo));
-    Node *has_next = clamped(ir, plus_imm(ir, minus(ir, count, task), -1), 0, 1);
+    axis->origin = plus_imm(ir, times(ir, task, core), wraps ? -axis->halo : 0);
+    axis->limit = plus_imm(ir, axis->extent, wraps ? axis->halo : 0);
+    Node *full = plus_imm(ir, axis->origin, axis->size), *one = index_const(ir, 1);
+    axis->end = lesser(ir, full, axis->limit);
+    Node *has_last = wraps ? one : clamped(ir, task, 0, 1);
+    Node *has_next = wraps ? one : clamped(ir, plus_imm(ir, minus(ir, count, task), -1), 0, 1);
+    axis->core_start = plus(ir, axis->origin, times_imm(ir, has_last, axis->halo));
     axis->core_end = minus(ir, full, times_imm(ir, has_next, axis->halo));
+    if (wraps) axis->core_end = lesser(ir, axis->core_end, axis->extent);
   }
 }
 
@@ -140,9 +147,7 @@ static Nodes place_in(Tiler *t, const Home *home, Nodes subscripts) {
   return joined(ir, (Nodes){places, COUNT_OF(places), 0}, (Nodes){0});
 }
 
-static Node *read_home(void *context, Node *node) {
-  Values *v = context;
-  if (node->op != OP_READ || position_in(v->t->st.carried, tensor_of(node)) < 0) return node;
+static Node *read_home(const Values *v, Node *node) {
   const Home *home = home_of(v, tensor_of(node));
   return read_tensor(v->t->ir, home->tensor, place_in(v->t, home, subscripts_of(node)).items, SAFE);
 }
@@ -152,12 +157,21 @@ static Node *write_home(Values *v, const Node *tensor, Node *value, Nodes indice
   return new_write(v->t->ir, home->tensor, value, place_in(v->t, home, indices), v->t->loc);
 }
 
+// The element that a place of a tile stands for.
+static Nodes wrapped(const Tiler *t, Nodes indices) {
+  Nodes point = joined(t->ir, indices, (Nodes){0});
+  for (int d = 0; d < point.count; d++)
+    if (t->st.wraps[d]) point.items[d] = binary(t->ir, OP_MOD, point.items[d], t->axes[d].extent);
+  return point;
+}
+
 static Nodes load_tiles(Values *v, Nodes indices) {
   Ir *ir = v->t->ir;
   Nodes writes = {0};
   FOR_EACH (tensor, v->t->kept)
     PUSH(&ir->arena, writes,
-         write_home(v, *tensor, read_tensor(ir, *tensor, indices.items, SAFE), indices));
+         write_home(v, *tensor, read_tensor(ir, *tensor, wrapped(v->t, indices).items, SAFE),
+                    indices));
   return writes;
 }
 
@@ -174,11 +188,24 @@ static Nodes store_tiles(Values *v, Nodes indices) {
 // The statement's writes at those indices, from the values in one set of homes to another.
 static Nodes step_tiles(Values *from, Values *to, Node *each, Nodes indices) {
   Ir *ir = from->t->ir;
-  Nodes writes = {0}, own = subscripts_of(first_write(each));
+  Nodes writes = {0}, own = subscripts_of(first_write(each)),
+        reads = nodes_with_op(&ir->arena, each, OP_READ);
+  Nodes old = joined(ir, own, (Nodes){0}), new = wrapped(from->t, indices);
+  FOR_EACH (read, reads) {
+    if (position_in(from->t->st.carried, tensor_of(*read)) < 0) continue;
+    Node *place = *read;
+    for (int d = 0; d < own.count; d++) {
+      int64_t offset;
+      is_stencil_subscript(ir, (*read)->args[1 + d], own.items[d], tensor_of(*read)->args[d],
+                           &offset);
+      place = with_arg(ir, place, 1 + d, plus_imm(ir, indices.items[d], offset));
+    }
+    PUSH(&ir->arena, old, *read);
+    PUSH(&ir->arena, new, read_home(from, place));
+  }
   FOR_ARGS (write, each->args[0], 0) {
-    Node *value = substitute(ir, value_of(*write), own.count, own.items, indices.items);
-    PUSH(&ir->arena, writes,
-         write_home(to, tensor_of(*write), rewrite(ir, value, read_home, from), indices));
+    Node *value = substitute(ir, value_of(*write), old.count, old.items, new.items);
+    PUSH(&ir->arena, writes, write_home(to, tensor_of(*write), value, indices));
   }
   return writes;
 }
@@ -191,7 +218,7 @@ static Nodes run_in_registers(Tiler *t, Node *step) {
   Node *is_core = bool_const(ir, true);
   for (int d = 0; d < t->rank; d++) {
     const Axis *axis = &t->axes[d];
-    Node *index = index_along(t, d, axis->origin, axis->extent);
+    Node *index = index_along(t, d, axis->origin, axis->limit);
     PUSH(&ir->arena, indices, index);
     PUSH(&ir->arena, extents, index_const(ir, axis->size));
     is_core = binary(ir, OP_AND, is_core,

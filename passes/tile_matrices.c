@@ -1,6 +1,6 @@
-// Gives contractions of 16-bit floats to the target's matrix unit, where their sizes and addresses
-// allow it. An `online` fold whose score is a contraction, and whose weights feed a second one,
-// becomes a single stage that never stores its scores, with or without such a unit.
+// Gives contractions of bytes or 16-bit floats to the target's matrix unit, where their sizes and
+// addresses allow it. An `online` fold whose score is a contraction, and whose weights feed a
+// second one, becomes a single stage that never stores its scores, with or without such a unit.
 #include "passes/matrix.h"
 #include "passes/schedule.h"
 
@@ -20,12 +20,15 @@ typedef struct {
   Nodes from, to;  // the reads, and the same as staged
 } Stager;
 
-// The read of an operand that is one of f32, or only widens one of 16-bit floats; or NULL.
+// The read of an operand that is one of f32, or only widens one of bytes or 16-bit floats; or NULL.
 static Node *operand_read(Node *operand) {
   if (operand->op == OP_READ && operand->type == T_F32) return operand;
-  Node *read = operand->op == OP_CAST && operand->type == T_F32 ? operand->args[0] : NULL;
-  return read && read->op == OP_READ && type_bytes(read->type) == 2 && is_float(read->type) ? read
-                                                                                            : NULL;
+  Node *read = operand->op == OP_CAST ? operand->args[0] : NULL;
+  if (!read || read->op != OP_READ) return NULL;
+  bool is_byte = operand->type == T_I32 && (read->type == T_I8 || read->type == T_U8);
+  return is_byte || (operand->type == T_F32 && (read->type == T_F16 || read->type == T_BF16))
+             ? read
+             : NULL;
 }
 
 static bool covers(Ir *ir, const Node *index, Node *extent) {
@@ -42,8 +45,11 @@ static bool stage(Stager *st, Node *operand, Node *side, int side_step, Node *le
                   bool is_conditional) {
   Ir *ir = st->s->ir;
   Node *read = operand_read(operand);
-  if (!read || read->type != st->type || (read->kind != SAFE && is_conditional)) return false;
+  if (!read || (read->kind != SAFE && is_conditional)) return false;
   Node *tensor = tensor_of(read), *last = read->args[read->count - 1];
+  // Bytes may differ in sign, but no unit transposes them.
+  if (is_integer(st->type) ? !is_integer(read->type) || last != level : read->type != st->type)
+    return false;
   Nodes subscripts = subscripts_of(read), both = {(Node *[]){side, level}, 2, 2};
   int rows = row_dimension(read, last == level ? side : level), uses = 0;
   FOR_EACH (subscript, subscripts)
@@ -70,7 +76,7 @@ static bool stage(Stager *st, Node *operand, Node *side, int side_step, Node *le
   }
   PUSH(&ir->arena, st->from, operand);
   PUSH(&ir->arena, st->to,
-       convert(ir, T_F32,
+       convert(ir, operand->type,
                make(ir, (Node){.op = OP_STAGED,
                                .type = read->type,
                                .args = args.items,
@@ -277,6 +283,13 @@ static bool is_widest_at_ends(Ir *ir, Node *bound, Node *row) {
          (is_monotonic(ir, bound, row, true) || is_monotonic(ir, bound, row, false));
 }
 
+// A mask that data decides, such as each sequence's length, bounds the keys if a tile's rows agree.
+static void skip_masked_keys(Scheduler *s, Group *g, Products *p) {
+  Node *narrowed = without_masked_scores(s->ir, p->online, NODES(p->row, p->column));
+  root_of(g)->each = replace(s->ir, root_of(g)->each, p->online, narrowed);
+  if (!find_products(s->ir, g, p)) bug("schedule", "narrowed attention has lost its products");
+}
+
 // Replaces the group by one of a single statement.
 static bool plan_attention(Stager *st, Scheduler *s, Group *g, Products *p, int width) {
   Ir *ir = s->ir;
@@ -292,6 +305,8 @@ static bool plan_attention(Stager *st, Scheduler *s, Group *g, Products *p, int 
   Node *key = p->online->args[0];
   if (!is_widest_at_ends(ir, lo_of(key), p->row) || !is_widest_at_ends(ir, hi_of(key), p->row))
     return false;
+  skip_masked_keys(s, g, p);
+  key = p->online->args[0];
   demand(st, binary_imm(ir, OP_LE, greater(ir, hi_of(p->depth), hi_of(p->column)), width));
   demand(st, binary(ir, OP_LE, index_const(ir, MIN_SIDE), hi_of(p->row)));
   return width <= shape.warp_columns &&

@@ -35,7 +35,7 @@ static void add_move(Scheduler *s, Group *g, Node *parts, Node *held, bool is_ba
 
 // Neighbouring threads take the last index, as far as it goes, and the rest take the chunk's range.
 // That is the innermost loop, unless other ranges depend on it.
-static void spread_points(Scheduler *s, Group *g, int copies) {
+static void spread_chunk(Scheduler *s, Group *g, int copies) {
   Ir *ir = s->ir;
   Member *m = root_of(g);
   Nodes indices = indices_of(m->each), others = {0};
@@ -76,7 +76,7 @@ Nodes tile_scatter(Scheduler *s, Group *g) {
   add_move(s, &chunks, parts, held, false);
   Node *scatter = with_arg(ir, each, 0, block(ir, one_node(ir, make(ir, prototype))));
   add_member(ir, &chunks, scatter);
-  spread_points(s, &chunks, knob(s->c, "scatter-points", each, POINT_COPIES, ONE_OF(2, 8, 16)));
+  spread_chunk(s, &chunks, knob(s->c, "scatter-points", each, POINT_COPIES, ONE_OF(2, 8, 16)));
   add_move(s, &chunks, parts, held, true);
   note_move(ir, &chunks, "combine each chunk's points in shared memory");
   return one_node(ir, build_stage(s, &chunks));

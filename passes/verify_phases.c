@@ -120,7 +120,7 @@ bool verify_phases(Compilation *c) {
   Prover p = {.c = c};
   Nodes stages = nodes_with_op(&p.arena, c->kernel->body, OP_STAGE);
   FOR_EACH (stage, stages) {
-    if ((*stage)->kind == STAGE_TASKS) continue;
+    if (!is_megakernel(*stage)) continue;
     p.megakernel = *stage;
     find_conflicts(&p.arena, *stage, p.conflicts);
     check_plan(&p, (*stage)->args[0]);

@@ -5,7 +5,8 @@
 #include <string.h>
 
 // In a template, `*` is the variables, `#n` input n, `+n` the inputs from n on, `^` the 16-bit
-// type, `~` twice the number of variables, and `!` the node's `imm`.
+// type, `<` and `>` the types of the left and right bytes, `~` twice the number of variables, and
+// `!` the node's `imm`.
 #define MAP_FIELD(field, bits) "tensormap.replace.tile." field ".global.b1024.b" #bits " [#0], "
 #define KEEPS(input) "{ .reg .pred keeps; setp.ne.b32 keeps, " input ", 0; "
 #define WIDE "wgmma.mma_async.sync.aligned.m64n~k16.f32.^.^ {*}, "
@@ -25,20 +26,24 @@ static const struct {
     [INSTRUCTION_FRAGMENTS_T] = {"ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {*}, [#0];", true},
     [INSTRUCTION_MULTIPLY] =
         {"mma.sync.aligned.m16n8k16.row.col.f32.^.^.f32 {*}, {#0, #1, #2, #3}, {#4, #5}, {*};"},
+    [INSTRUCTION_MULTIPLY_BYTES] =
+        {"mma.sync.aligned.m16n8k32.row.col.s32.<.>.s32 {*}, {#0, #1, #2, #3}, {#4, #5}, {*};"},
     [INSTRUCTION_WIDE_FENCE] = {"wgmma.fence.sync.aligned;"},
     [INSTRUCTION_WIDE_MULTIPLY] = {KEEPS("#2") WIDE "#0, #1, keeps, 1, 1, #3, #4; }"},
     [INSTRUCTION_WIDE_MULTIPLY_HELD] = {KEEPS("#5") WIDE
                                         "{#0, #1, #2, #3}, #4, keeps, 1, 1, #6; }"},
+    [INSTRUCTION_WIDE_MULTIPLY_BYTES] = {KEEPS(
+        "#2") "wgmma.mma_async.sync.aligned.m64n~k32.s32.<.> {*}, #0, #1, keeps; }"},
     [INSTRUCTION_WIDE_COMMIT] = {"wgmma.commit_group.sync.aligned;"},
     [INSTRUCTION_WIDE_WAIT] = {"wgmma.wait_group.sync.aligned #0;"},
-    // The map starts as zeros. Its elements are plain 16-bit words, its boxes 64 of them wide, and
-    // it swizzles rows of 128 bytes.
+    // The map starts as zeros. Its elements are plain bytes or 16-bit words, and it swizzles the
+    // rows of its boxes, which are 128 bytes.
     [INSTRUCTION_MAP_START] =
         {MAP_FIELD("global_address", 64) "#1; " MAP_FIELD("rank", 32) "#2; " MAP_FIELD(
-            "elemtype", 32) "1; " MAP_FIELD("interleave_layout",
-                                            32) "0; " MAP_FIELD("swizzle_mode",
-                                                                32) "3; " MAP_FIELD("fill_mode",
-                                                                                    32) "0;"},
+            "elemtype", 32) "#3; " MAP_FIELD("interleave_layout",
+                                             32) "0; " MAP_FIELD("swizzle_mode",
+                                                                 32) "3; " MAP_FIELD("fill_mode",
+                                                                                     32) "0;"},
     [INSTRUCTION_MAP_EXTENT] = {MAP_FIELD("global_dim", 32) "#1, #2; " MAP_FIELD(
         "box_dim", 32) "#1, #3; " MAP_FIELD("element_stride", 32) "#1, 1;"},
     [INSTRUCTION_MAP_STRIDE] = {MAP_FIELD("global_stride", 64) "#1, #2;"},
@@ -82,6 +87,8 @@ static char *fill_template(const Node *node, int variables) {
     case '#':
     case '+': print_operands(out, node, input, *at++ == '#' ? input + 1 : node->count); break;
     case '^': fputs(type_name((Type)node->imm), out); break;
+    case '<':
+    case '>': fputs(node->imm >> (*at == '>') & 1 ? "s8" : "u8", out); break;
     case '~': fprintf(out, "%d", 2 * variables); break;
     case '!': fprintf(out, "%d", (int)node->imm); break;
     case '\\': fputc(*++at, out); break;

@@ -10,8 +10,11 @@
 // The scheduler has already tiled, unrolled and vectorised, so these only put variables in
 // registers and tidy up. None of them turns a loop into a call of the C library.
 #define PASSES                                                                                     \
-  "function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,loop-mssa(licm),"           \
-  "early-cse<memssa>,adce,simplifycfg)"
+  "early-cse,instcombine<no-verify-fixpoint>,simplifycfg,loop-mssa(licm),early-cse<memssa>,adce,"  \
+  "simplifycfg"
+// A GPU has vectors only in memory. As scalars, what neighbouring lanes have in common is found.
+#define CPU_PASSES "function(sroa," PASSES ")"
+#define GPU_PASSES "function(sroa,scalarizer," PASSES ")"
 
 static void start_llvm(void) {
   LLVMInitializeX86TargetInfo();
@@ -45,7 +48,10 @@ Unit open_unit(Arena *arena, const Target *machine) {
   char *error;
   if (LLVMGetTargetFromTriple(triple, &target, &error)) bug("llvm", "%s", error);
 
-  Unit unit = {.arena = arena, .context = LLVMContextCreate(), .processor = given.processor};
+  Unit unit = {.arena = arena,
+               .context = LLVMContextCreate(),
+               .processor = given.processor,
+               .is_gpu = given.group_threads > 1};
   unit.machine =
       LLVMCreateTargetMachine(target, triple, given.processor, given.features ? given.features : "",
                               LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelSmall);
@@ -69,7 +75,8 @@ static void optimise(Unit *unit) {
   LLVMDisposeMessage(message);
 
   LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
-  LLVMErrorRef error = LLVMRunPasses(unit->module, PASSES, unit->machine, options);
+  LLVMErrorRef error =
+      LLVMRunPasses(unit->module, unit->is_gpu ? GPU_PASSES : CPU_PASSES, unit->machine, options);
   if (error) bug("llvm", "%s", LLVMGetErrorMessage(error));
   LLVMDisposePassBuilderOptions(options);
 }

@@ -18,6 +18,7 @@ typedef struct {
   LLVMContextRef context;
   LLVMModuleRef module;
   LLVMTargetMachineRef machine;
+  bool is_gpu;
   const char *processor; // the machine's
   bool keeps_folders;    // as the Artifact's
 } Unit;

@@ -1,0 +1,169 @@
+// Schedules a statement for a GPU whose neighbouring threads take neighbouring terms of its folds,
+// or of its scan. The threads that a short row leaves over go to the next rows.
+#include "passes/threads.h"
+
+// Tuned on an H100.
+enum {
+  ROW_COPIES = 4,    // vectors that a thread holds of a row
+  MIN_ROW_SHIFT = 3, // 8 threads read a whole cache line
+  SHORT_ROW = 32,    // up to which the first cache makes whole lines of neighbouring rows
+  SHORT_COPIES = 8,
+  RAGGED_SHIFT = 2, // 4 threads with 8 terms each take most sparse rows in one step
+  RAGGED_COPIES = 8,
+};
+
+typedef enum { ROWS_WIDE, ROWS_SHORT, ROWS_NARROW } Rows;
+
+static bool is_ragged(const Group *g) {
+  return g->axes.count && !root_of(g)->prelude.count && hi_of(g->shared.items[0])->uses;
+}
+
+// A statement's only fold may use threads beyond those of its innermost index. Gives the condition
+// for being the first of them.
+static Node *spread_chain(Scheduler *s, Group *g, Threads *t) {
+  Ir *ir = s->ir;
+  Member *m = root_of(g);
+  FoldSites sites = folds_in(ir, m->each);
+  if (m->prelude.count || sites.count != 1) return bool_const(ir, true);
+  Nodes chain = sites.items[0].chain;
+  if (chain.count == 1 && hi_of(chain.items[0])->uses && g->axes.count == 1 &&
+      sites.items[0].node->op == OP_FOLD)
+    m->choices.items[0].layout.spread = SPREAD_BALANCED;
+  Node *outer = chain.count > 1 ? chain.items[chain.count - 2] : NULL;
+  if (!outer || !is_rectangular(outer, joined(ir, sites.items[0].around, chain)))
+    return bool_const(ir, true);
+  Node *most = index_const(ir, g->axes.count ? __builtin_ctz(WARP) : group_shift(s));
+  Node *room = clamped(ir, minus(ir, most, t->used), 0, group_shift(s));
+  Layout layout = take_threads(
+      t, g->axes.count ? shift_for(s, length_of(ir, outer), 1, room) : room, 1, 1, SPREAD_STEPS);
+  choose_layout(ir, m, outer, layout);
+  return binary_imm(ir, OP_EQ, layout.offset, 0);
+}
+
+static int row_copies(const Scheduler *s, const Member *m, int lanes) {
+  int usual = lanes > 4 && m->prelude.count ? ROW_COPIES / 2 : ROW_COPIES;
+  return knob(s->c, "row-vectors", m->each, usual, ONE_OF(1, 2, 4, 8));
+}
+
+// The rows that a thread takes at once, to load only once an operand that they share.
+static int jammed_rows(Scheduler *s, const Group *g, Rows rows) {
+  const Member *m = root_of(g);
+  Nodes order = innermost_first(s->ir, m->each);
+  if (rows == ROWS_SHORT) return knob(s->c, "short-rows", m->each, 1, ONE_OF(2));
+  return rows == ROWS_WIDE && !m->prelude.count && shares_operand(s->ir, g, order)
+             ? knob(s->c, "jammed-rows", m->each, 1, ONE_OF(2, 4))
+             : 1;
+}
+
+// A row's threads share its folds, and whatever the root computes along it.
+static Nodes spread(Scheduler *s, Group *g, Rows rows) {
+  Ir *ir = s->ir;
+  Member *m = root_of(g);
+  Threads t = {s, index_const(ir, 0)};
+  int lanes = rows == ROWS_WIDE ? widest_lanes(s, accesses_along(ir, m, g->shared)) : 1;
+  int copies = rows == ROWS_SHORT ? knob(s->c, "short-terms", m->each, SHORT_COPIES, ONE_OF(4, 16))
+                                  : row_copies(s, m, lanes);
+  Node *length = longest_of(ir, m, g->shared), *room = room_in(&t);
+  if (rows == ROWS_SHORT) length = lesser(ir, length, index_const(ir, SHORT_ROW));
+  Node *shift = shift_for(s, length, copies * lanes, room);
+  if (rows != ROWS_SHORT)
+    shift = greater(ir, shift, shift_for(s, length, lanes, index_const(ir, MIN_ROW_SHIFT)));
+  if (rows == ROWS_WIDE && !m->prelude.count && g->axes.count)
+    shift = lesser(ir, shift,
+                   index_const(ir, knob(s->c, "row-shift", m->each, group_shift(s), ONE_OF(5, 6))));
+  if (is_ragged(g)) {
+    shift = index_const(ir, knob(s->c, "ragged-shift", m->each, RAGGED_SHIFT, ONE_OF(1, 3, 4)));
+    copies = knob(s->c, "ragged-terms", m->each, RAGGED_COPIES, ONE_OF(2, 4, 16));
+  }
+  FoldSites sites = folds_in(ir, m->each);
+  bool has_outer = sites.count == 1 && sites.items[0].chain.count > 1 &&
+                   is_rectangular(sites.items[0].chain.items[sites.items[0].chain.count - 2],
+                                  sites.items[0].chain);
+  if (!g->axes.count && !has_outer) shift = room;
+  bool is_held = rows == ROWS_SHORT || (rows == ROWS_WIDE && m->prelude.count);
+  Layout along = take_threads(&t, shift, copies, lanes,
+                              is_held     ? SPREAD_ONCE
+                              : lanes > 1 ? SPREAD_STEPS
+                                          : SPREAD_MASKED);
+  FOR_EACH (index, g->shared) choose_layout(ir, m, *index, along);
+  int jammed = jammed_rows(s, g, rows);
+  g->counts_much = rows == ROWS_SHORT || jammed > 1;
+  write_once(ir, g,
+             binary(ir, OP_AND, binary_imm(ir, OP_EQ, along.offset, 0), spread_chain(s, g, &t)));
+  spread_axes(s, g, &t, innermost_first(ir, m->each), 1, (int[]){jammed, 1});
+  return one_node(ir, build_stage(s, g));
+}
+
+static Nodes spread_wide(Scheduler *s, Group *g) { return spread(s, g, ROWS_WIDE); }
+static Nodes spread_short(Scheduler *s, Group *g) { return spread(s, g, ROWS_SHORT); }
+static Nodes spread_narrow(Scheduler *s, Group *g) { return spread(s, g, ROWS_NARROW); }
+
+// The condition for no row to have more elements than that.
+static Node *fits_in(Ir *ir, const Group *g, int64_t most) {
+  const Member *m = root_of(g);
+  FOR_EACH (index, g->shared)
+    if (lo_of(*index)->uses || hi_of(*index)->uses ||
+        !is_exactly_bounded(ir, *index, indices_in(ir, m)))
+      return bool_const(ir, false);
+  return binary_imm(ir, OP_LE, longest_of(ir, m, g->shared), most);
+}
+
+static Nodes spread_unaligned(Scheduler *s, Group *g) {
+  Ir *ir = s->ir;
+  if (s->is_fallback || !g->axes.count || g->chunk) return spread_narrow(s, g);
+  return branch_on_rare_sizes(s, g, fits_in(ir, g, SHORT_ROW),
+                              arena_printf(&ir->arena, "rows have at most %d terms", SHORT_ROW),
+                              spread_short, spread_narrow);
+}
+
+static Node *can_widen(Scheduler *s, const Group *g, int lanes) {
+  bool can = lanes > 1 && !s->is_fallback;
+  FOR_EACH (index, g->shared) can &= known_divisor(s->ir, lo_of(*index)) % lanes == 0;
+  return can ? are_aligned_along(s, root_of(g), g->shared, lanes) : bool_const(s->ir, false);
+}
+
+Nodes spread_rows(Scheduler *s, Group *g) {
+  Ir *ir = s->ir;
+  Member *m = root_of(g);
+  s = with_threads(s, g);
+  if (is_ragged(g)) return spread_narrow(s, g);
+  int lanes = widest_lanes(s, accesses_along(ir, m, g->shared));
+  Node *is_wide = can_widen(s, g, lanes);
+  if (m->prelude.count)
+    is_wide = binary(ir, OP_AND, is_wide,
+                     fits_in(ir, g, (int64_t)g->threads * lanes * row_copies(s, m, lanes)));
+  return branch_on_sizes(s, g, is_wide,
+                         m->prelude.count ? "rows are aligned and fit in registers"
+                                          : "rows are aligned",
+                         spread_wide, spread_unaligned);
+}
+
+// All of a group's threads must take the same steps, so an axis that the range follows gets none.
+static Nodes scan(Scheduler *s, Group *g, int lanes) {
+  Ir *ir = s->ir;
+  Member *m = root_of(g);
+  Threads t = {s, index_const(ir, 0)};
+  Nodes order = {0}, all = innermost_first(ir, m->each);
+  FOR_EACH (axis, all)
+    if (position_in(g->axes, *axis) >= 0 && !depends_on(g->shared.items[0], *axis))
+      PUSH(&ir->arena, order, *axis);
+  int copies = knob(s->c, "scan-vectors", m->each, lanes > 4 ? 2 : ROW_COPIES, ONE_OF(1, 2, 4));
+  Node *shift = room_in(&t);
+  if (order.count) shift = shift_for(s, longest_of(ir, m, g->shared), copies * lanes, shift);
+  choose_layout(ir, m, g->shared.items[0], take_threads(&t, shift, copies, lanes, SPREAD_MASKED));
+  g->counts_much = lanes > 1;
+  spread_axes(s, g, &t, order, 1, (int[]){1, 1});
+  return one_node(ir, build_stage(s, g));
+}
+
+static Nodes scan_wide(Scheduler *s, Group *g) {
+  return scan(s, g, widest_lanes(s, accesses_along(s->ir, root_of(g), g->shared)));
+}
+
+static Nodes scan_narrow(Scheduler *s, Group *g) { return scan(s, g, 1); }
+
+Nodes spread_scan(Scheduler *s, Group *g) {
+  s = with_threads(s, g);
+  int lanes = widest_lanes(s, accesses_along(s->ir, root_of(g), g->shared));
+  return branch_on_sizes(s, g, can_widen(s, g, lanes), "rows are aligned", scan_wide, scan_narrow);
+}
