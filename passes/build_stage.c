@@ -26,6 +26,11 @@ static const Choice *choice_for(const Member *member, const Node *index) {
 
 static Node *length_bound(Ir *ir, const Node *index, Nodes around) {
   if (is_rectangular(index, around)) return length_of(ir, index);
+  // A chunk ends at its own length or with the whole.
+  for (int side = 0; side < 2 && hi_of(index)->op == OP_MIN; side++) {
+    Node *most = minus(ir, hi_of(index)->args[side], lo_of(index));
+    if (is_known_on_host(most, around) && !is_const(most)) return most;
+  }
   Node *length = bound_over(ir, minus(ir, hi_of(index), lo_of(index)), around, true);
   return length && is_known_on_host(length, around) ? length : NULL;
 }

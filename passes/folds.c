@@ -122,10 +122,11 @@ bool same_domain(Ir *ir, Nodes a, Nodes b) {
 }
 
 Node *with_sums_together(Ir *ir, Node *each) {
+  bool loops = nodes_with_op(&ir->arena, each, OP_LOOP).count;
   FoldSites sites = folds_in(ir, each);
   FOR_EACH (site, sites) {
     Node *index = site->chain.items[0];
-    if (site->is_conditional || site->is_shared || site->around.count > indices_of(each).count ||
+    if (loops || site->is_shared || site->around.count > indices_of(each).count ||
         site->chain.count > 1 || !is_plain_sum(site->node))
       return each;
     if (lo_of(index) != lo_of(sites.items[0].chain.items[0]) ||

@@ -139,6 +139,15 @@ static bool is_too_large(Ir *ir, const Member *m, Nodes axes) {
   return whole > 1;
 }
 
+// One group of a GPU's threads can fold a vector to scalars and then apply them, in one launch.
+static bool is_one_row(Gathering *ga, const Member *m) {
+  const Compilation *c = ga->flow->c;
+  const Node *root = root_of(ga->group)->each;
+  return c->target->group_threads > 1 && !c->is_resident && !indices_of(m->each).count &&
+         m->each->uses & USES_LOOP && indices_of(root).count == 1 && !(root->uses & USES_LOOP) &&
+         first_write(root)->kind == COMBINE_SET && !has_halo(ga->group);
+}
+
 static const char *check_region(Gathering *ga, const Member *m, Nodes *axes) {
   Ir *ir = ga->flow->ir;
   FOR_EACH (axis, ga->group->axes) {
@@ -151,7 +160,7 @@ static const char *check_region(Gathering *ga, const Member *m, Nodes *axes) {
     Tie tie = tie_of(m, *index);
     if (tie.axis && tie.after - tie.before > MAX_HALO) return "its halo would be too wide";
   }
-  if (!axes->count) return "every tile of the stage needs all of it";
+  if (!axes->count && !is_one_row(ga, m)) return "every tile of the stage needs all of it";
   for (const Member *other = ga->group->members.items; other < root_of(ga->group); other++)
     if (is_too_large(ir, other, *axes)) return "the stage's tiles would grow too large";
   return is_too_large(ir, m, *axes) ? "each tile of the stage would need too much of it" : NULL;

@@ -69,6 +69,7 @@ typedef struct {
   Map variables;     // the host's, to their values at the launch; and its own, to themselves
   Map failures;      // each `fail` whose report waits for the task's end, to its flag
   bool loads_freely; // on a GPU, in a stage without folds
+  bool forwards;     // in a round of several steps, where each point has its elements to itself
   bool is_cold;      // in the general copy of a loop's body
 
   // In a megakernel:

@@ -459,6 +459,7 @@ void lower_matrix_attention(Lowering *l, Node *online) {
                  new_state(ir, "score")};
   Matrices *m = &a.m;
   TileShape shape = m->plan->attention;
+  shape.row_warps = l->threads / WARP_THREADS;
   sort_operands(ir, first->args[1], operands);
   bool values_first = under_casts(second->args[0])->op == OP_STAGED;
   const Ring *queries = add_ring(m, operands[0], first->args[0], 1);

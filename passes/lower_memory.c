@@ -241,6 +241,31 @@ Place locate_read(Lowering *l, Node *read) {
   return locate(l, read, mask, 1);
 }
 
+// What a GPU's thread has just stored is its next load's value, and would take long to come back.
+static uint64_t stored_key(Lowering *l, const Place *p) {
+  return pair_key(l, pair_key(l, p->base->id, p->offset->id),
+                  pair_key(l, p->spacing ? p->spacing->id : 0, (uint64_t)p->lanes));
+}
+
+static void note_stored(Lowering *l, const Place *p, Node *value) {
+  if (value->lanes != p->lanes) return;
+  memorise(l, pair_key(l, stored_key(l, p), 1), p->mask, true);
+  memorise(l, pair_key(l, stored_key(l, p), 2), value, true);
+}
+
+static bool implies(const Node *a, const Node *b, int depth) {
+  if (a == b || is_int(b, 1)) return true;
+  return depth && a->op == OP_AND &&
+         (implies(a->args[0], b, depth - 1) || implies(a->args[1], b, depth - 1));
+}
+
+static Node *just_stored(Lowering *l, const Place *p) {
+  Node *mask = l->forwards ? recall(l, pair_key(l, stored_key(l, p), 1)) : NULL;
+  if (!mask || !implies(p->mask, mask, 4)) return NULL;
+  Node *value = recall(l, pair_key(l, stored_key(l, p), 2));
+  return choose(l->ir, p->mask, value, int_const(l->ir, value->type, 0));
+}
+
 Node *lower_read(Lowering *l, Node *read) {
   Node *tensor = tensor_of(read);
   if (tensor->kind == ROLE_HOST) return address_of(l, tensor);
@@ -248,8 +273,9 @@ Node *lower_read(Lowering *l, Node *read) {
     return append(l, (Node){.op = OP_FETCH, .type = read->type, ARGS(address_of(l, tensor))});
   if (stays_in_shared(l, read)) return load_place(l, locate(l, read, bool_const(l->ir, true), 1));
   Place place = locate_read(l, read);
-  Node *transposed = load_transposed(l, read, place);
-  if (transposed) return transposed;
+  Node *known = just_stored(l, &place);
+  if (!known) known = load_transposed(l, read, place);
+  if (known) return known;
   // On a GPU, neighbours that read one element under different conditions would each load it. They
   // share the load if its only condition is to be inside the tensor.
   bool is_own = tensor->kind == ROLE_LOCAL || map_get(&l->written, tensor->id);
@@ -421,4 +447,5 @@ void lower_writes(Lowering *l, Nodes writes) {
     if (!registers[n]) write_place(l, places[n], writes.items[n % writes.count]->kind, values[n]);
   }
   l->epoch++;
+  for (int n = 0; l->forwards && n < count; n++) note_stored(l, &places[n], values[n]);
 }

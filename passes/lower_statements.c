@@ -1,4 +1,5 @@
 // The statements of a stage, and the loops whose rounds follow each other.
+#include "passes/folds.h"
 #include "passes/judge.h"
 #include "passes/matrix.h"
 
@@ -62,24 +63,37 @@ static Node *lower_block(Lowering *l, Node *statements) {
   return close_scope(l);
 }
 
+// Gives, in place of a write, what loads the inputs that it is sure to read.
+static Node *load_inputs(void *context, Node *node) {
+  Lowering *l = context;
+  if (node->op != OP_WRITE) return node;
+  Nodes reads = nodes_with_op(l->arena, node, OP_READ), keeps = {0};
+  FOR_EACH (read, reads)
+    if (!((*read)->uses & USES_GUARD) && !is_volatile(l, *read) && !uses_state(*read))
+      PUSH(l->arena, keeps, make(l->ir, (Node){.op = OP_KEEP, ARGS(*read)}));
+  return block(l->ir, keeps);
+}
+
 // A loop over the counter, each of whose rounds takes that many of the program's steps from
 // `first`.
 static void run_rounds(Lowering *l, Node *loop, Node *counter, Node *first, int steps) {
   if (!l->host) map_put(&l->host_nodes, counter->id, counter);
+  Node *loads = steps > 1 ? rewrite(l->ir, loop->args[1], load_inputs, l) : NULL;
   open_scope(l);
-  for (int n = 0; n < steps; n++) {
-    push_value(l, loop->args[0], plus_imm(l->ir, first, n));
-    l->epoch++;
-    lower_statements(l, loop->args[1]);
+  l->epoch++;
+  for (int n = steps > 1 ? -steps : 0; n < steps; n++) {
+    push_value(l, loop->args[0], plus_imm(l->ir, first, n < 0 ? n + steps : n));
+    lower_statements(l, n < 0 ? loads : loop->args[1]);
     pop_frame(l);
   }
   Node *body = close_scope(l);
-  append(l, (Node){.op = OP_FOR, ARGS(counter, body, loop->args[2])});
+  append(l,
+         (Node){.op = OP_FOR, .imm = steps > 1 ? IS_SUNK : 0, ARGS(counter, body, loop->args[2])});
 }
 
 // A GPU takes several steps of a light loop at once, so that all their loads can start together.
 static int steps_in_round(Lowering *l, Node *loop) {
-  enum { STEPS = 8, LIGHT_WORK = 40 }; // tuned on an H100
+  enum { STEPS = 16, LIGHT_WORK = 40 }; // tuned on an H100
   Node *index = loop->args[0];
   if (loop->imm != IS_SUNK || l->threads == 1 ||
       !is_tame(l->ir, minus(l->ir, hi_of(index), lo_of(index))))
@@ -87,7 +101,7 @@ static int steps_in_round(Lowering *l, Node *loop) {
   Nodes writes = nodes_with_op(l->arena, loop, OP_WRITE);
   double work = 0;
   FOR_EACH (write, writes) work += work_in(l->ir, *write);
-  return work > LIGHT_WORK ? 1 : knob(l->c, "unrolled-steps", NULL, STEPS, ONE_OF(1, 4, 16));
+  return work > LIGHT_WORK ? 1 : knob(l->c, "unrolled-steps", NULL, STEPS, ONE_OF(1, 4, 8, 32));
 }
 
 // A `for` of the program itself, whose steps must follow each other.
@@ -99,7 +113,9 @@ static void lower_sequence(Lowering *l, Node *loop) {
   if (steps > 1) {
     Node *rounds = floor_div(ir, lower_value(l, length_of(ir, index)), index_const(ir, steps));
     Node *round = new_index(ir, "round", index_const(ir, 0), rounds);
+    l->forwards = true;
     run_rounds(l, loop, round, plus(ir, lo, times_imm(ir, round, steps)), steps);
+    l->forwards = false;
     lo = plus(ir, lo, times_imm(ir, rounds, steps));
   }
   Node *counter = new_index(ir, index->name, lo, hi);

@@ -61,7 +61,8 @@ typedef struct {
   TileShape product;
   TileShape attention; // its columns are the most that the second product may have
   TileShape other_products[MAX_OTHER_SHAPES], other_attentions[MAX_OTHER_SHAPES]; // for a tuner
-  int lag; // products that may be unfinished when `multiply` returns
+  int few_warps; // if not zero, attention's, for narrow heads and for windows
+  int lag;       // products that may be unfinished when `multiply` returns
   bool uses_maps;
   int block_keys;             // if not zero, attention's sums are blocked by this many keys
   int row_padding;            // bytes after each row of a tile

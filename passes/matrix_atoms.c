@@ -295,6 +295,7 @@ const MatrixPlan wide_matrices = {
                        {16, 128, 4, 1, 64, 4},
                        {16, 64, 4, 1, 64, 4}},
     .other_attentions = {{16, 128, 8, 1, 128, 2}, {16, 128, 8, 1, 128, 3}, {16, 128, 4, 1, 64, 2}},
+    .few_warps = 4,
     .lag = 1,
     .uses_maps = true,
     .open = open_signals,

@@ -146,13 +146,35 @@ static Node *has_few_long_rows(Scheduler *s, const Group *g, const char **words)
                 binary(ir, OP_LT, index_const(ir, long_row), weight));
 }
 
-static Nodes schedule_group(Scheduler *s, Group *g) {
-  if (s->c->is_resident) return tile_for_worker(s, g);
+static Nodes tile_by_rows(Scheduler *s, Group *g) {
   const char *words = NULL;
   Node *is_long = has_few_long_rows(s, g, &words);
   // With no rows at all, long folds are what large tensors have.
   return (g->axes.count ? branch_on_rare_sizes : branch_on_sizes)(s, g, is_long, words,
                                                                   tile_with_split_folds, tile);
+}
+
+static Nodes tile_settled(Scheduler *s, Group *g) {
+  settle_quotients(s->ir, g);
+  return tile_by_rows(s, g);
+}
+
+// A launch that comes here is about to fail, unless its masks hide everything.
+static Nodes tile_unsettled(Scheduler *s, Group *g) {
+  bool was_fallback = s->is_fallback;
+  s->is_fallback = true;
+  Nodes stages = tile(s, g);
+  s->is_fallback = was_fallback;
+  return stages;
+}
+
+static Nodes schedule_group(Scheduler *s, Group *g) {
+  if (s->c->is_resident) return tile_for_worker(s, g);
+  Group trial = copy_group(s->ir, g);
+  Node *is_settled = settle_quotients(s->ir, &trial);
+  return is_settled ? branch_on_sizes(s, g, is_settled, "its quotients are in bounds", tile_settled,
+                                      tile_unsettled)
+                    : tile_by_rows(s, g);
 }
 
 Nodes schedule_statement(Scheduler *s, Node *each) {

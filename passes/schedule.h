@@ -155,6 +155,8 @@ Node *weight_of(Ir *ir, const Member *member);
 // split_folds.c
 // Statements that compute the same, with each long fold cut into chunks that run in parallel.
 Nodes split_folds(const Scheduler *s, Node *each);
+// The same, with that many terms in a chunk.
+Nodes split_folds_by(const Scheduler *s, Node *each, Node *terms);
 // Whether a CPU has a contraction in it, over one index, of operands that are not weights.
 bool is_plain_product(const Scheduler *s, Node *each, Contraction *c);
 // Whether a CPU would take vectors across the statement's points, and stride through its folds.
@@ -169,6 +171,10 @@ Nodes outline_folds_in(Ir *ir, Nodes statements);
 // The `online`, over only the terms whose score no comparison with data makes -inf. That comparison
 // must not use the indices.
 Node *without_masked_scores(Ir *ir, Node *online, Nodes indices);
+
+// settle_quotients.c
+// Drops the checks that a test of the sizes can stand for, and gives that test; or NULL if none.
+Node *settle_quotients(Ir *ir, Group *g);
 
 // shift_deviations.c
 // The statements, with each sum of squared deviations made to run beside its mean's sum.

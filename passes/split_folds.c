@@ -154,13 +154,13 @@ static bool runs_beside(const FoldSite *site, const FoldSite *other) {
 }
 
 // Plain sums over one range share their chunks and their index, and so their loads.
-Nodes split_folds(const Scheduler *s, Node *each) {
+Nodes split_folds_by(const Scheduler *s, Node *each, Node *terms) {
   Ir *ir = s->ir;
   Nodes out = {0}, from = {0}, to = {0};
   FoldSites sites = folds_in(ir, each);
   FOR_EACH (site, sites) {
     if (position_in(from, site->node) >= 0 || !can_split(ir, each, site)) continue;
-    Node *index = site->chain.items[0], *length = chunk_length(s, each, site);
+    Node *index = site->chain.items[0], *length = terms ? terms : chunk_length(s, each, site);
     Node *count = ceil_div(ir, length_of(ir, index), length);
     if (s->c->is_resident) count = lesser(ir, count, index_const(ir, WORKER_CHUNKS)); // as it is
     Node *chunk = new_index(ir, "chunk", index_const(ir, 0), count);
@@ -178,3 +178,5 @@ Nodes split_folds(const Scheduler *s, Node *each) {
   PUSH(&ir->arena, out, substitute(ir, each, from.count, from.items, to.items));
   return out;
 }
+
+Nodes split_folds(const Scheduler *s, Node *each) { return split_folds_by(s, each, NULL); }

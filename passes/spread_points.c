@@ -7,6 +7,8 @@
 enum {
   STREAM_COPIES = 2, // vectors in flight for each thread and input of an elementwise stage
   STENCIL_ROWS = 4,  // rows that share their neighbours' loads
+  JAMMED_POINTS = 4, // that share the loads of an operand; half as many vectors do
+  TERM_COPIES = 4,   // of a fold, in flight together
   SQUARE_SIDE = 4,   // of what a thread transposes in its registers
   SQUARE_SHIFT = 4,  // the threads along each side of a transposed tile
   LIGHT_TERM = 24,   // operations, under which a fold waits for its loads
@@ -51,8 +53,7 @@ static bool has_light_terms(Ir *ir, const Member *m) {
 static void share_terms(Scheduler *s, Group *g, Threads *t, int points, int lanes) {
   Ir *ir = s->ir;
   Member *m = root_of(g);
-  int copies = knob(s->c, "column-terms", m->each, has_light_terms(ir, m) && points == 1 ? 8 : 4,
-                    ONE_OF(2, 4, 8, 16));
+  int copies = knob(s->c, "column-terms", m->each, TERM_COPIES, ONE_OF(1, 2, 8));
   int busy = knob(s->c, "busy-shift", m->each, BUSY_SHIFT, ONE_OF(16, 17, 19, 20));
   Node *all = index_const(ir, group_shift(s)), *least = index_const(ir, SECTOR_SHIFT);
   if (g->laned.count) least = shift_for(s, length_of(ir, g->laned.items[0]), lanes, least);
@@ -71,13 +72,20 @@ static void choose_copies(Scheduler *s, const Group *g, Nodes order, int lanes, 
   bool scatters = first_write(m->each)->kind != COMBINE_SET;
   copies[0] = copies[1] = 1;
   if (everything_in(ir, m)->uses & USES_LOOP) {
-    if (lanes == 1 && !s->is_fallback && shares_operand(ir, g, order))
-      copies[0] = knob(s->c, "jammed-points", m->each, 2, ONE_OF(1, 4));
+    int jammed = lanes > 1;
+    Nodes along = {order.items + jammed, order.count - jammed, 0};
+    if (!s->is_fallback && !g->chunk && shares_operand(ir, g, along))
+      copies[jammed] =
+          knob(s->c, "jammed-points", m->each, JAMMED_POINTS >> jammed, ONE_OF(1, 2, 4));
     return;
   }
   if (g->sequence) return;
+  // With few bytes for each point, more of them must share the arithmetic on indices.
+  bool is_slight = lanes == 1 ? work_in(ir, first_write(m->each)) < LIGHT_TERM
+                              : lanes == 4 && has_narrow_data(&ir->arena, m->each, order.items[0]);
   if (order.count > 1 && (scatters || has_neighbours(ir, m->each, order.items[1])))
-    copies[1] = knob(s->c, "rows", m->each, STENCIL_ROWS, ONE_OF(1, 2, 8));
+    copies[1] =
+        knob(s->c, "rows", m->each, STENCIL_ROWS << (is_slight && !scatters), ONE_OF(1, 2, 4, 8));
   else if (work_in(ir, first_write(m->each)) < HEAVY_POINT)
     copies[0] = lanes > 1 ? STREAM_COPIES : 2 * STREAM_COPIES;
   copies[0] = knob(s->c, "vectors", m->each, copies[0], ONE_OF(1, 2, 4));
@@ -103,23 +111,26 @@ static int lanes_of(Scheduler *s, const Group *g) {
 }
 
 static Nodes spread(Scheduler *s, Group *g, bool is_wide) {
-  s = with_threads(s, g);
   Ir *ir = s->ir;
   Member *m = root_of(g);
-  Threads t = {s, index_const(ir, 0)};
   Nodes order = order_of_axes(ir, g);
+  // A stencil's threads have many registers, and a loop's may be few. Small groups pack better.
+  bool is_stencil = order.count > 1 && !(m->each->uses & USES_LOOP) &&
+                    has_neighbours(ir, m->each, order.items[1]);
+  s = with_threads(s, g, s->target->group_threads >> (is_stencil || g->sequence));
+  Threads t = {s, index_const(ir, 0)};
   // A thread takes all of a short last index, whose values then share their work.
   Node *channel = g->laned.count ? channel_of(ir, m->each) : NULL;
   if (position_in(order, channel) < 1) channel = NULL;
   order = without(ir, order, channel);
   int lanes = is_wide ? lanes_of(s, g) : 1, copies[2];
   choose_copies(s, g, order, lanes, copies);
-  int points = lanes * copies[0] * (channel ? (int)length_of(ir, channel)->imm : 1);
+  int points = lanes * copies[0] * copies[1] * (channel ? (int)length_of(ir, channel)->imm : 1);
   if (g->shared.count) share_terms(s, g, &t, points, lanes * copies[0]);
   FoldSites sites = folds_in(ir, m->each);
   FOR_EACH (site, sites)
     if (!(site->operand->uses & USES_LOOP))
-      choose_layout(ir, m, site->chain.items[site->chain.count - 1], unrolled(ir, 4));
+      choose_layout(ir, m, site->chain.items[site->chain.count - 1], unrolled(ir, TERM_COPIES));
   Node *scanned = running_index(ir, m->each), *crossing = crossing_axis(ir, g, &(Nodes){0});
   if (scanned) choose_layout(ir, m, scanned, unrolled(ir, 8));
   if (crossing && crossing != channel) {
@@ -167,7 +178,7 @@ static Node *can_widen(Scheduler *s, const Group *g) {
   Ir *ir = s->ir;
   const Member *m = root_of(g);
   int lanes = lanes_of(s, g);
-  if (!g->laned.count || lanes == 1 || s->is_fallback ||
+  if (!g->laned.count || lanes == 1 || (s->is_fallback && !g->chunk) ||
       first_write(m->each)->kind != COMBINE_SET ||
       known_divisor(ir, lo_of(g->laned.items[0])) % lanes ||
       (everything_in(ir, m)->uses & USES_LOOP && !folds_vectors(ir, g)))

@@ -40,8 +40,28 @@ static Node *spread_chain(Scheduler *s, Group *g, Threads *t) {
   return binary_imm(ir, OP_EQ, layout.offset, 0);
 }
 
-static int row_copies(const Scheduler *s, const Member *m, int lanes) {
-  int usual = lanes > 4 && m->prelude.count ? ROW_COPIES / 2 : ROW_COPIES;
+// Whether a byte holds several terms, as with quantised weights. Such a row is bound by its
+// arithmetic.
+static bool reads_packed(Ir *ir, const Group *g) {
+  Nodes reads = nodes_with_op(&ir->arena, root_of(g)->each, OP_READ);
+  FOR_EACH (read, reads) {
+    Node *last = (*read)->args[(*read)->count - 1];
+    if (type_bytes((*read)->type) == 1 && last->op == OP_DIV && uses_any(last, g->shared))
+      return true;
+  }
+  return false;
+}
+
+static int row_lanes(Scheduler *s, const Group *g) {
+  int lanes = widest_lanes(s, accesses_along(s->ir, root_of(g), g->shared));
+  return reads_packed(s->ir, g) ? knob(s->c, "packed-lanes", root_of(g)->each, 8, ONE_OF(4, 16))
+                                : lanes;
+}
+
+static int row_copies(const Scheduler *s, const Group *g, int lanes) {
+  const Member *m = root_of(g);
+  int usual =
+      lanes > 4 && (m->prelude.count || reads_packed(s->ir, g)) ? ROW_COPIES / 2 : ROW_COPIES;
   return knob(s->c, "row-vectors", m->each, usual, ONE_OF(1, 2, 4, 8));
 }
 
@@ -49,9 +69,9 @@ static int row_copies(const Scheduler *s, const Member *m, int lanes) {
 static int jammed_rows(Scheduler *s, const Group *g, Rows rows) {
   const Member *m = root_of(g);
   Nodes order = innermost_first(s->ir, m->each);
-  if (rows == ROWS_SHORT) return knob(s->c, "short-rows", m->each, 1, ONE_OF(2));
+  if (rows == ROWS_SHORT) return knob(s->c, "short-rows", m->each, 2, ONE_OF(1));
   return rows == ROWS_WIDE && !m->prelude.count && shares_operand(s->ir, g, order)
-             ? knob(s->c, "jammed-rows", m->each, 1, ONE_OF(2, 4))
+             ? knob(s->c, "jammed-rows", m->each, reads_packed(s->ir, g) ? 2 : 1, ONE_OF(1, 2, 4))
              : 1;
 }
 
@@ -60,17 +80,23 @@ static Nodes spread(Scheduler *s, Group *g, Rows rows) {
   Ir *ir = s->ir;
   Member *m = root_of(g);
   Threads t = {s, index_const(ir, 0)};
-  int lanes = rows == ROWS_WIDE ? widest_lanes(s, accesses_along(ir, m, g->shared)) : 1;
+  int lanes = rows == ROWS_WIDE ? row_lanes(s, g) : 1;
   int copies = rows == ROWS_SHORT ? knob(s->c, "short-terms", m->each, SHORT_COPIES, ONE_OF(4, 16))
-                                  : row_copies(s, m, lanes);
+                                  : row_copies(s, g, lanes);
   Node *length = longest_of(ir, m, g->shared), *room = room_in(&t);
   if (rows == ROWS_SHORT) length = lesser(ir, length, index_const(ir, SHORT_ROW));
   Node *shift = shift_for(s, length, copies * lanes, room);
   if (rows != ROWS_SHORT)
     shift = greater(ir, shift, shift_for(s, length, lanes, index_const(ir, MIN_ROW_SHIFT)));
-  if (rows == ROWS_WIDE && !m->prelude.count && g->axes.count)
+  // Where rows are many, a subgroup takes each, and needs no barrier.
+  if (!m->prelude.count && rows != ROWS_SHORT && !g->chunk) {
+    Node *spare = ceil_div(
+        ir,
+        index_const(ir, 1 << knob(s->c, "busy-shift", m->each, BUSY_SHIFT + 1, ONE_OF(17, 18, 30))),
+        points_of(ir, g->axes));
     shift = lesser(ir, shift,
-                   index_const(ir, knob(s->c, "row-shift", m->each, group_shift(s), ONE_OF(5, 6))));
+                   greater(ir, shift_for(s, spare, 1, room), index_const(ir, __builtin_ctz(WARP))));
+  }
   if (is_ragged(g)) {
     shift = index_const(ir, knob(s->c, "ragged-shift", m->each, RAGGED_SHIFT, ONE_OF(1, 3, 4)));
     copies = knob(s->c, "ragged-terms", m->each, RAGGED_COPIES, ONE_OF(2, 4, 16));
@@ -125,13 +151,13 @@ static Node *can_widen(Scheduler *s, const Group *g, int lanes) {
 Nodes spread_rows(Scheduler *s, Group *g) {
   Ir *ir = s->ir;
   Member *m = root_of(g);
-  s = with_threads(s, g);
+  s = with_threads(s, g, s->target->group_threads);
   if (is_ragged(g)) return spread_narrow(s, g);
-  int lanes = widest_lanes(s, accesses_along(ir, m, g->shared));
+  int lanes = row_lanes(s, g);
   Node *is_wide = can_widen(s, g, lanes);
   if (m->prelude.count)
     is_wide = binary(ir, OP_AND, is_wide,
-                     fits_in(ir, g, (int64_t)g->threads * lanes * row_copies(s, m, lanes)));
+                     fits_in(ir, g, (int64_t)g->threads * lanes * row_copies(s, g, lanes)));
   return branch_on_sizes(s, g, is_wide,
                          m->prelude.count ? "rows are aligned and fit in registers"
                                           : "rows are aligned",
@@ -147,7 +173,7 @@ static Nodes scan(Scheduler *s, Group *g, int lanes) {
   FOR_EACH (axis, all)
     if (position_in(g->axes, *axis) >= 0 && !depends_on(g->shared.items[0], *axis))
       PUSH(&ir->arena, order, *axis);
-  int copies = knob(s->c, "scan-vectors", m->each, lanes > 4 ? 2 : ROW_COPIES, ONE_OF(1, 2, 4));
+  int copies = knob(s->c, "scan-vectors", m->each, lanes > 1 ? 2 : ROW_COPIES, ONE_OF(1, 2, 4));
   Node *shift = room_in(&t);
   if (order.count) shift = shift_for(s, longest_of(ir, m, g->shared), copies * lanes, shift);
   choose_layout(ir, m, g->shared.items[0], take_threads(&t, shift, copies, lanes, SPREAD_MASKED));
@@ -163,7 +189,7 @@ static Nodes scan_wide(Scheduler *s, Group *g) {
 static Nodes scan_narrow(Scheduler *s, Group *g) { return scan(s, g, 1); }
 
 Nodes spread_scan(Scheduler *s, Group *g) {
-  s = with_threads(s, g);
+  s = with_threads(s, g, s->target->group_threads);
   int lanes = widest_lanes(s, accesses_along(s->ir, root_of(g), g->shared));
   return branch_on_sizes(s, g, can_widen(s, g, lanes), "rows are aligned", scan_wide, scan_narrow);
 }

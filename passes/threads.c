@@ -2,14 +2,13 @@
 
 int group_shift(const Scheduler *s) { return __builtin_ctz((unsigned)s->target->group_threads); }
 
-Scheduler *with_threads(Scheduler *s, Group *g) {
+Scheduler *with_threads(Scheduler *s, Group *g, int usual) {
   Arena *arena = &s->ir->arena;
   Scheduler *own = arena_copy(arena, s, sizeof *s);
   Target *target = arena_copy(arena, s->target, sizeof *target);
   own->target = target;
   g->threads = target->group_threads =
-      knob(s->c, "threads", root_of(g)->each, target->group_threads >> (g->sequence != NULL),
-           ONE_OF(64, 128, 256, 512));
+      knob(s->c, "threads", root_of(g)->each, usual, ONE_OF(64, 128, 256, 512));
   return own;
 }
 
@@ -209,8 +208,11 @@ Node *only_when(Ir *ir, Node *statement, Node *condition) {
 Nodes shared_folds(Ir *ir, Node *each) {
   Nodes indices = {0};
   FoldSites sites = folds_in(ir, each);
+  bool loops = nodes_with_op(&ir->arena, each, OP_LOOP).count;
   FOR_EACH (site, sites) {
-    bool is_uniform = !site->is_conditional && site->around.count == indices_of(each).count;
+    // A plain sum can run whichever arm is taken.
+    bool is_uniform = (!site->is_conditional || (is_plain_sum(site->node) && !loops)) &&
+                      site->around.count == indices_of(each).count;
     if (is_uniform) PUSH(&ir->arena, indices, site->chain.items[site->chain.count - 1]);
   }
   return indices;

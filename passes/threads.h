@@ -17,7 +17,7 @@ typedef struct {
 } Threads;
 
 // The scheduler, with as many threads in a group as this stage is to have.
-Scheduler *with_threads(Scheduler *s, Group *g);
+Scheduler *with_threads(Scheduler *s, Group *g, int usual);
 int group_shift(const Scheduler *s);
 // For the threads that cover `length`, `each` apiece, if `room` allows that many.
 Node *shift_for(Scheduler *s, Node *length, int each, Node *room);

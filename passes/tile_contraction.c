@@ -5,8 +5,11 @@
 
 // A tile's sums are not blocked, and a fold over its rows counts them in 32 bits.
 enum { MAX_TERMS = 1 << 16, MAX_FOLDED_ROWS = 1 << 30, MIN_SIDE = 8 };
-// With fewer points, the tiles of 128 by 64 would be nearly all padding.
-enum { MIN_AREA = 1024 };
+// A plain tile, and the points under which it would be nearly all padding.
+enum { TILE_ROWS = 128, TILE_COLUMNS = 64, SLICE = 16, MIN_AREA = 1024 };
+// Tuned on an H100. With fewer tiles, chunks of the fold make up the number, if each gets that many
+// terms. With more, tiles twice as wide still keep it busy.
+enum { FEW_TILES = 100, WANTED_TILES = 256, CHUNK_TERMS = 128, MANY_TILES = 512 };
 // The elements in a load from shared memory, and the words that its banks hold side by side.
 enum { LANES = 4, BANKS = 32 };
 
@@ -168,9 +171,12 @@ static bool find_sliceable(Scheduler *s, const Group *g, Contraction *c) {
   if (!find_masked_contraction(ir, each, innermost_first(ir, each), c) ||
       type_bytes(c->site.node->type) < 4 || !can_mask(ir, c))
     return false;
-  Nodes all = joined(ir, c->site.around, c->site.chain);
+  Nodes all = c->site.chain;
+  FOR_EACH (index, c->site.around)
+    if (*index != g->chunk) all = joined(ir, all, one_node(ir, *index));
   FOR_EACH (index, all)
     if (!is_rectangular(*index, all)) return false;
+  if (c->row == g->chunk || c->column == g->chunk) return false;
   bool row_is_fold = position_in(g->axes, c->row) < 0;
   if (row_is_fold && c->site.around.count != g->axes.count + 1) return false;
   FoldSites sites = folds_in(ir, each);
@@ -204,15 +210,15 @@ static bool find_with_images_joined(Scheduler *s, Group *g, Contraction *c) {
 // Tuned on an H100. A fold over the rows ends in shuffles, so it has few threads with many rows
 // each.
 static Shape choose_shape(Scheduler *s, Node *each, const Contraction *c, bool row_is_fold,
-                          int lanes) {
+                          int lanes, int vectors) {
   int bytes = type_bytes(c->site.node->type);
-  Shape plain = {4 - row_is_fold, 8, 1, .slice = 16, .unroll = 4, .lanes = lanes}, shape = plain;
+  Shape plain = {4 - row_is_fold, 8, 1, .slice = SLICE, .unroll = 4, .lanes = lanes}, shape = plain;
   if (lanes == 1 || bytes > 4) return plain;
   bool is_long = row_is_fold && guess_length(s->ir, c->row) > BANKS;
   shape.row_shift = knob(s->c, "row-shift", each, row_is_fold ? 2 : 4, ONE_OF(2, 3, 4));
   shape.row_copies = knob(s->c, "tile-rows", each, is_long ? 16 : 8, ONE_OF(4, 8, 16));
-  shape.column_copies = knob(s->c, "tile-vectors", each, 1, ONE_OF(2));
-  shape.slice = knob(s->c, "slice", each, 16, ONE_OF(8, 32));
+  shape.column_copies = knob(s->c, "tile-vectors", each, vectors, ONE_OF(1, 2));
+  shape.slice = knob(s->c, "slice", each, SLICE, ONE_OF(8, 32));
   shape.unroll = knob(s->c, "slice-unroll", each, 4, ONE_OF(2, 8));
   int64_t rows = shape.row_copies << shape.row_shift,
           columns =
@@ -222,14 +228,14 @@ static Shape choose_shape(Scheduler *s, Node *each, const Contraction *c, bool r
                                                                                      : plain;
 }
 
-static Nodes tile_through_shared(Scheduler *s, Group *g, int lanes) {
+static Nodes tile_through_shared(Scheduler *s, Group *g, int lanes, int vectors) {
   Ir *ir = s->ir;
   Contraction c;
   Member *m = root_of(g);
   find_sliceable(s, g, &c);
   g->fused = g->fused.count ? g->fused : one_node(ir, m->each);
   bool row_is_fold = position_in(g->axes, c.row) < 0;
-  Shape shape = choose_shape(s, m->each, &c, row_is_fold, lanes);
+  Shape shape = choose_shape(s, m->each, &c, row_is_fold, lanes, vectors);
   Node *down = index_const(ir, shape.row_shift), *zero = index_const(ir, 0),
        *across = index_const(ir, __builtin_ctz((unsigned)g->threads) - shape.row_shift);
   Layout rows = in_runs(
@@ -258,9 +264,37 @@ static Nodes tile_through_shared(Scheduler *s, Group *g, int lanes) {
   return one_node(ir, build_stage(s, g));
 }
 
-static Nodes tile_by_vectors(Scheduler *s, Group *g) { return tile_through_shared(s, g, LANES); }
-static Nodes tile_by_elements(Scheduler *s, Group *g) { return tile_through_shared(s, g, 1); }
+static Nodes tile_widely(Scheduler *s, Group *g) { return tile_through_shared(s, g, LANES, 2); }
+static Nodes tile_plainly(Scheduler *s, Group *g) { return tile_through_shared(s, g, LANES, 1); }
+static Nodes tile_by_elements(Scheduler *s, Group *g) { return tile_through_shared(s, g, 1, 1); }
 static Nodes tile_thin(Scheduler *s, Group *g) { return tile_without(s, g, RULE_SLICES); }
+
+// The plain tiles, as far as MANY_TILES; or NULL if the rows are a fold's.
+static Node *count_tiles(Ir *ir, const Group *g, const Contraction *c) {
+  Node *tiles = index_const(ir, 1);
+  FOR_EACH (axis, g->axes) {
+    int side = *axis == c->row ? TILE_ROWS : *axis == c->column ? TILE_COLUMNS : 1;
+    Node *own =
+        clamped(ir, ceil_div(ir, length_of(ir, *axis), index_const(ir, side)), 1, MANY_TILES);
+    tiles = clamped(ir, times(ir, tiles, own), 1, MANY_TILES);
+  }
+  return position_in(g->axes, c->row) < 0 ? NULL : tiles;
+}
+
+static Nodes tile_by_vectors(Scheduler *s, Group *g) {
+  Ir *ir = s->ir;
+  Contraction c;
+  find_sliceable(s, g, &c);
+  Node *tiles = count_tiles(ir, g, &c);
+  if (!tiles || type_bytes(c.site.node->type) > 4 || folds_in(ir, root_of(g)->each).count > 1)
+    return tile_plainly(s, g);
+  Node *is_large =
+      binary(ir, OP_AND, binary_imm(ir, OP_EQ, tiles, MANY_TILES),
+             binary(ir, OP_LT, index_const(ir, TILE_COLUMNS), length_of(ir, c.column)));
+  return branch_on_sizes(s, g, is_large,
+                         arena_printf(&ir->arena, "there are %d tiles or more", MANY_TILES),
+                         tile_widely, tile_plainly);
+}
 
 // Adds the operand's reads that its copies would make by vectors. Returns whether they all can be.
 static bool add_vector_reads(Ir *ir, Node *operand, Node *side, Node *level, Nodes *found) {
@@ -274,10 +308,10 @@ static bool add_vector_reads(Ir *ir, Node *operand, Node *side, Node *level, Nod
   return true;
 }
 
-static Nodes tile_thick(Scheduler *s, Group *g) {
+static Nodes tile_whole_folds(Scheduler *s, Group *g) {
   Ir *ir = s->ir;
   Contraction c;
-  find_with_images_joined(s, g, &c);
+  find_sliceable(s, g, &c);
   Node *level = sliced_index(ir, &c);
   Nodes reads = {0};
   // Beside a matrix unit, this version is for the rows that are not aligned.
@@ -286,6 +320,45 @@ static Nodes tile_thick(Scheduler *s, Group *g) {
                    add_vector_reads(ir, c.column_operand, c.column, level, &reads);
   return branch_on_sizes(s, g, can_widen ? are_aligned(s, reads, LANES) : bool_const(ir, false),
                          "rows are aligned", tile_by_vectors, tile_by_elements);
+}
+
+static Nodes tile_in_chunks(Scheduler *s, Group *g) {
+  Ir *ir = s->ir;
+  Contraction c;
+  find_sliceable(s, g, &c);
+  Node *chunks = ceil_div(ir, index_const(ir, WANTED_TILES), count_tiles(ir, g, &c));
+  Node *slices = ceil_div(ir, length_of(ir, c.site.chain.items[0]), times_imm(ir, chunks, SLICE));
+  slices = clamped(ir, slices, CHUNK_TERMS / SLICE, MAX_TERMS);
+  Nodes parts = split_folds_by(s, root_of(g)->each, times_imm(ir, slices, SLICE)), stages = {0};
+  Scheduler rare = *s;
+  rare.is_fallback = true;
+  FOR_EACH (part, parts) {
+    Group alone = single_group(s->c, *part);
+    bool is_last = part == &parts.items[parts.count - 1];
+    alone.threads = g->threads;
+    alone.chunk = is_last ? NULL : alone.axes.items[0];
+    if (is_last) alone.fused = g->fused, alone.fused_locals = g->fused_locals;
+    bool is_product = (!is_last || parts.count == 1) && find_sliceable(s, &alone, &c);
+    stages =
+        joined(ir, stages, is_product ? tile_by_elements(s, &alone) : tile_for_gpu(&rare, &alone));
+  }
+  return stages;
+}
+
+static Nodes tile_thick(Scheduler *s, Group *g) {
+  Ir *ir = s->ir;
+  Contraction c;
+  find_with_images_joined(s, g, &c);
+  Node *tiles = count_tiles(ir, g, &c);
+  if (!tiles || c.site.chain.count > 1 || s->excluded & RULE_MATRICES)
+    return tile_whole_folds(s, g);
+  Node *is_long =
+      binary(ir, OP_LE, index_const(ir, 2 * CHUNK_TERMS), length_of(ir, c.site.chain.items[0]));
+  return branch_on_rare_sizes(
+      s, g, binary(ir, OP_AND, binary_imm(ir, OP_LT, tiles, FEW_TILES), is_long),
+      arena_printf(&ir->arena, "there are under %d tiles, of %d terms or more", FEW_TILES,
+                   2 * CHUNK_TERMS),
+      tile_in_chunks, tile_whole_folds);
 }
 
 static Node *weight_of_chain(Ir *ir, Nodes chain) {
@@ -300,7 +373,8 @@ Nodes tile_contraction(Scheduler *s, Group *g) {
   Ir *ir = s->ir;
   Contraction c;
   Group trial = *g;
-  if (s->excluded & RULE_SLICES || !find_with_images_joined(s, &trial, &c)) return (Nodes){0};
+  if (s->excluded & RULE_SLICES || g->chunk || !find_with_images_joined(s, &trial, &c))
+    return (Nodes){0};
   Node *rows = length_of(ir, c.row), *columns = length_of(ir, c.column);
   Node *area = times(ir, clamped(ir, rows, 0, MIN_AREA), clamped(ir, columns, 0, MIN_AREA));
   Node *is_thin = binary(ir, OP_OR, binary_imm(ir, OP_LT, lesser(ir, rows, columns), MIN_SIDE),

@@ -7,6 +7,15 @@
 
 enum { HALO_COLUMNS = 64, HALO_ROWS = 16 }; // tuned on an H100
 
+// Whether memory runs along the shared indices, in a tensor that has a row for each point.
+static bool reads_along_rows(Ir *ir, const Group *g) {
+  Nodes accesses = accesses_along(ir, root_of(g), g->shared);
+  FOR_EACH (access, accesses)
+    FOR_EACH (axis, g->axes)
+      if (*axis != g->chunk && depends_on(*access, *axis)) return true;
+  return false;
+}
+
 static Nodes tile_alone(Scheduler *s, Group *g) {
   Ir *ir = s->ir;
   Node *each = root_of(g)->each, *scanned = running_index(ir, each);
@@ -21,7 +30,10 @@ static Nodes tile_alone(Scheduler *s, Group *g) {
   each = root_of(g)->each = with_sums_together(ir, each);
   g->laned = choose_lanes(ir, g, each, WARP);
   if (g->axes.count == indices_of(each).count) g->shared = shared_folds(ir, each);
-  bool along_folds = g->shared.count && !overlap(g->laned, g->axes);
+  // A guess at the sizes says nothing of how long a chunk is.
+  if (g->chunk && position_in(g->laned, g->chunk) >= 0) g->laned = (Nodes){0};
+  bool along_folds =
+      g->shared.count && (!overlap(g->laned, g->axes) || (g->chunk && reads_along_rows(ir, g)));
   return (along_folds ? spread_rows : spread_points)(s, g);
 }
 
@@ -79,13 +91,9 @@ static bool keep_rows(Scheduler *s, Group *g, Nodes statements) {
   return shared.count;
 }
 
-// Threads run along the rows only if memory does.
 static Nodes tile_kept(Scheduler *s, Group *g) {
-  Ir *ir = s->ir;
-  Nodes accesses = accesses_along(ir, root_of(g), g->shared);
-  FOR_EACH (access, accesses)
-    if (uses_any(*access, g->axes)) return spread_rows(s, g);
-  g->laned = one_node(ir, order_of_axes(ir, g).items[0]);
+  if (reads_along_rows(s->ir, g)) return spread_rows(s, g);
+  g->laned = one_node(s->ir, order_of_axes(s->ir, g).items[0]);
   return spread_points(s, g);
 }
 

@@ -48,7 +48,7 @@ static void choose_shape(Tiler *t) {
   Axis *rows = &t->axes[0], *columns = &t->axes[t->rank - 1];
   if (t->is_gpu) {
     int all = __builtin_ctz((unsigned)threads), across = t->rank > 1 ? GPU_COLUMN_SHIFT : all;
-    int copies = knob(c, "time-rows", site, words > 2 ? 4 : GPU_THREAD_ROWS, ONE_OF(4, 6, 8));
+    int copies = knob(c, "time-rows", site, GPU_THREAD_ROWS, ONE_OF(4, 8));
     rows->layout = in_runs(ir, thread_layout(ir, threads, index_const(ir, all - across),
                                              index_const(ir, across), copies, 1));
     columns->layout = thread_layout(ir, threads, index_const(ir, across), zero, 1, GPU_LANES);

@@ -206,6 +206,7 @@ typedef struct {
   Node *online, *row, *column, *depth;
   Node *queries, *keys, *values;
   bool is_conditional;
+  TileShape shape;
 } Products;
 
 static bool depends_only_on_score(Ir *ir, Node *term, Node *online) {
@@ -290,6 +291,15 @@ static void skip_masked_keys(Scheduler *s, Group *g, Products *p) {
   if (!find_products(s->ir, g, p)) bug("schedule", "narrowed attention has lost its products");
 }
 
+// Fewer rows waste less at both ends of a window, and let more groups share a multiprocessor.
+static TileShape attention_shape(const Stager *st, Node *each, const Products *p, int width) {
+  TileShape shape = st->plan->attention;
+  bool is_small = width == PANEL_COLUMNS || depends_on(lo_of(p->online->args[0]), p->row);
+  if (st->plan->few_warps && switch_knob(st->s->c, "few-warps", each, is_small))
+    shape.row_warps = st->plan->few_warps;
+  return shape;
+}
+
 // Replaces the group by one of a single statement.
 static bool plan_attention(Stager *st, Scheduler *s, Group *g, Products *p, int width) {
   Ir *ir = s->ir;
@@ -301,7 +311,7 @@ static bool plan_attention(Stager *st, Scheduler *s, Group *g, Products *p, int 
   *g = whole;
   if (!find_products(ir, g, p) || !start(st, s, g, p->values) || p->depth->imm) return false;
   if (st->plan->raise && needs_true_peak(ir, each, p->online)) return false;
-  TileShape shape = st->plan->attention;
+  TileShape shape = p->shape = attention_shape(st, each, p, width);
   Node *key = p->online->args[0];
   if (!is_widest_at_ends(ir, lo_of(key), p->row) || !is_widest_at_ends(ir, hi_of(key), p->row))
     return false;
@@ -359,7 +369,7 @@ static Nodes tile_attention(Scheduler *s, Group *g, int width) {
   Stager st;
   Products p;
   if (!plan_attention(&st, s, g, &p, width)) bug("schedule", "attention no longer fits its plan");
-  TileShape shape = st.plan->attention;
+  TileShape shape = p.shape;
   Node *key = p.online->args[0];
   if (st.type != T_F32) root_of(g)->each = divide_once(ir, root_of(g)->each, &p);
   choose_layout(ir, root_of(g), p.depth, slice_layout(ir, width));

@@ -150,6 +150,13 @@ int32_t cuda_needs(Arena *arena, Node *routine) {
   return has_instruction(arena, routine, INSTRUCTION_FOLLOW) ? KILN_CUDA_FOLLOWS : 0;
 }
 
+static bool loads_steps_ahead(Arena *arena, Node *routine) {
+  Nodes loops = nodes_with_op(arena, routine, OP_FOR);
+  FOR_EACH (loop, loops)
+    if ((*loop)->imm == IS_SUNK) return true;
+  return false;
+}
+
 static int64_t scalar_count(Arena *arena, Node *routine) {
   Nodes nodes = all_nodes(arena, routine);
   int64_t count = 0;
@@ -174,8 +181,10 @@ int32_t emit_gpu_stage(Unit *unit, const Program *program, int stage, const char
   LLVMAddAttributeAtIndex(e.function, LLVMAttributeFunctionIndex,
                           known_attribute(&e, "convergent", 0));
   set_function_attribute(&e, "nvvm.reqntid", arena_printf(unit->arena, "%d", e.threads));
-  // Left alone, a long stage takes so many registers that only one group fits a multiprocessor.
-  if (scalar_count(unit->arena, routine) > LONG_STAGE_NODES &&
+  // Left alone, a long stage takes so many registers that only one group fits a multiprocessor. And
+  // a loop gets so few that its early loads are put off again.
+  if ((scalar_count(unit->arena, routine) > LONG_STAGE_NODES ||
+       loads_steps_ahead(unit->arena, routine)) &&
       !has_instruction(unit->arena, routine, INSTRUCTION_ADDRESS) &&
       e.threads <= program->target->group_threads)
     set_function_attribute(&e, "nvvm.minctasm", "2");
