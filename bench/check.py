@@ -7,6 +7,7 @@ and run by `kiln-run`. In a folder made by `./dev bench --pack` the libraries ar
 import argparse
 import json
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -18,13 +19,16 @@ from pathlib import Path
 import numpy as np
 
 from bench.arrays import Arrays
+from bench.batch import Batch
 from bench.commands import CommandFailure, Words, call, compile_shared, define_options
 from bench.compare import Failure, compare_folder
 from bench.program import ROUTES
 from bench.suite import Check, list_checks
 
 PACKED_CHECKS = Path("checks/list.json")
+BATCHED_RUNNER = "batched-kiln-run"  # since opening a GPU takes far longer than a check
 SANITIZER_STATUS = 99
+SANITIZER_REPORT = re.compile(r"^========= (?!COMPUTE-SANITIZER)\S", re.MULTILINE)
 
 
 def compile_options(check: Check) -> list[str]:
@@ -56,18 +60,28 @@ def compile_checks(checks: list[Check], folder: Path, target: str, options: Word
 class Runner:
     target: str
     libraries: Path
-    prefix: Words = ()  # a program to run each command under
+    batch: tuple[str, ...] = ()  # if given, each job starts this once, in place of `kiln-run`
     refusable: Iterable[str] = ()  # the groups that lavapipe may refuse
 
-    def command(self, check: Check) -> Words:
+    def launch(self, check: Check, out: Path, batch: Batch) -> None:
+        words = ["--target", self.target, "--out", str(out), *check.arguments]
         if self.target == "ref":
-            return ["kiln", "run", check.source, *compile_options(check)]
+            call(["kiln", "run", check.source, *compile_options(check), *words])
+            return
         library = library_path(self.libraries, check.build_name, self.target)
-        return [*self.prefix, "kiln-run", library.absolute(), "--kernel", check.group]
+        words = [str(library.absolute()), "--kernel", check.group, *words]
+        if not self.batch:
+            call(["kiln-run", *words])
+            return
+        ending = batch.run(words)
+        if SANITIZER_REPORT.search(ending.output):
+            raise Failure(ending.output[:2000])
+        if ending.status:
+            raise CommandFailure(["kiln-run", *words], ending.status, ending.output)
 
-    def verify(self, check: Check, out: Path) -> None:
+    def verify(self, check: Check, out: Path, batch: Batch) -> None:
         try:
-            call([*self.command(check), "--target", self.target, "--out", out, *check.arguments])
+            self.launch(check, out, batch)
         except CommandFailure as failure:
             word = "llvmpipe" if check.group in self.refusable else check.error_word
             if failure.status == 1 and word and word in failure.stderr:
@@ -78,26 +92,31 @@ class Runner:
         expected = {name: np.load(path) for name, path in check.expected.items()}
         compare_folder(Arrays(), out, expected, check.tolerance)
 
-    def attempt(self, check: Check) -> bool:
+    def attempt(self, check: Check, batch: Batch) -> bool:
         with tempfile.TemporaryDirectory() as out:
             try:
-                self.verify(check, Path(out))
+                self.verify(check, Path(out), batch)
             except Failure as failure:
                 print(f"FAIL {self.target} {check.group} ({check.title}): {failure}", flush=True)
+                batch.stop()  # the device may be lost
                 return False
         return True
 
+    def count_passes(self, checks: list[Check]) -> int:
+        with Batch(*self.batch) as batch:
+            return sum(self.attempt(check, batch) for check in checks)
+
     def run(self, checks: list[Check], jobs: int) -> bool:
         with ThreadPoolExecutor(jobs) as pool:
-            passed = sum(pool.map(self.attempt, checks))
+            passed = sum(pool.map(self.count_passes, [checks[n::jobs] for n in range(jobs)]))
         print(f"{self.target}: {passed} of {len(checks)} checks pass", flush=True)
         return passed == len(checks)
 
 
-def sanitizer_prefix(tool: str) -> Words:
+def under_sanitizer(tool: str) -> tuple[str, ...]:
     program = shutil.which("compute-sanitizer") or "/usr/local/cuda/bin/compute-sanitizer"
     options = ["--error-exitcode", str(SANITIZER_STATUS), "--require-cuda-init", "no"]
-    return [program, "--tool", tool, *options]
+    return (program, "--tool", tool, *options, BATCHED_RUNNER)
 
 
 def run_packed(
@@ -107,17 +126,19 @@ def run_packed(
     checks = [Check(**fields) for fields in json.loads(PACKED_CHECKS.read_text())]
     checks = [check for check in checks if not names or check.is_named(names)]
     libraries, jobs = PACKED_CHECKS.parent, len(os.sched_getaffinity(0))
-    verdicts = [Runner(target, libraries).run(checks, jobs) for target in targets]
+    verdicts = [
+        Runner(target, libraries, (BATCHED_RUNNER,)).run(checks, jobs) for target in targets
+    ]
     for route in routes:
         for target in targets:
             folder = libraries / route
             built = [c for c in checks if library_path(folder, c.build_name, target).exists()]
             if built:
                 print(f"by the {route} route:", flush=True)
-                verdicts.append(Runner(target, folder).run(built, jobs))
+                verdicts.append(Runner(target, folder, (BATCHED_RUNNER,)).run(built, jobs))
     for tool in sanitizers:
         print(f"under {tool}:", flush=True)
-        verdicts.append(Runner("cuda", libraries, sanitizer_prefix(tool)).run(checks, jobs))
+        verdicts.append(Runner("cuda", libraries, under_sanitizer(tool)).run(checks, jobs))
     return all(verdicts)
 
 

@@ -1,7 +1,7 @@
 """Fills a folder with all that a GPU host needs to check and time Kiln, and no compiler.
 
 run         the script to start there
-bin/, lib/  kiln-run, the shared libraries that it needs, and a Vulkan loader
+bin/, lib/  kiln-run, a copy that takes many commands, their libraries, and a Vulkan loader
 checks/     the specs and cases compiled for each target, their inputs and expected results;
             those with loops, or those that were named, also for each route
 workloads/  the benchmark's specs, compiled for each target
@@ -17,7 +17,7 @@ from itertools import product
 from pathlib import Path
 
 from bench.builds import builds_of
-from bench.check import PACKED_CHECKS, compile_checks
+from bench.check import BATCHED_RUNNER, PACKED_CHECKS, compile_checks
 from bench.commands import ROOT, Words, call
 from bench.compare import Failure
 from bench.measure import PACKED_WORKLOADS
@@ -40,7 +40,8 @@ exec "${PYTHON:-python3}" -P -m bench --packed "$@"
 def copy_programs(runner: Path) -> None:
     for folder in ("bin", "lib"):
         Path(folder).mkdir()
-    call(["strip", "--strip-debug", "-o", "bin/kiln-run", runner])
+    for name in (runner.name, BATCHED_RUNNER):
+        call(["strip", "--strip-debug", "-o", f"bin/{name}", runner.with_name(name)])
     needed = re.findall(r"(\S+) => (/\S+)", call(["ldd", runner]))
     loader = re.findall(r"(libvulkan\.so\.1) .*=> (\S+)", call(["/sbin/ldconfig", "-p"]))[:1]
     for name, path in needed + loader:

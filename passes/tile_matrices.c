@@ -311,12 +311,12 @@ static bool plan_attention(Stager *st, Scheduler *s, Group *g, Products *p, int 
   *g = whole;
   if (!find_products(ir, g, p) || !start(st, s, g, p->values) || p->depth->imm) return false;
   if (st->plan->raise && needs_true_peak(ir, each, p->online)) return false;
-  TileShape shape = p->shape = attention_shape(st, each, p, width);
   Node *key = p->online->args[0];
   if (!is_widest_at_ends(ir, lo_of(key), p->row) || !is_widest_at_ends(ir, hi_of(key), p->row))
     return false;
   skip_masked_keys(s, g, p);
   key = p->online->args[0];
+  TileShape shape = p->shape = attention_shape(st, each, p, width);
   demand(st, binary_imm(ir, OP_LE, greater(ir, hi_of(p->depth), hi_of(p->column)), width));
   demand(st, binary(ir, OP_LE, index_const(ir, MIN_SIDE), hi_of(p->row)));
   return width <= shape.warp_columns &&

@@ -4,9 +4,10 @@ import re
 import sys
 from pathlib import Path
 
-from batch import Batch
 from cases import draw_case
 from terms import TYPES
+
+from bench.batch import Batch
 
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAMS, CHECKED = 1000, 100

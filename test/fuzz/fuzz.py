@@ -9,11 +9,12 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
-from batch import Batch
 from cases import Case, draw_case, read_case
 from pack import write_pack
 from reducer import reduce_case
 from trials import FAILS, try_case
+
+from bench.batch import Batch
 
 PROGRESS_EVERY = 250
 

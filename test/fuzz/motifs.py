@@ -55,6 +55,8 @@ def turned(items: list[Any], by: int) -> list[Any]:
 
 
 class Motifs(Statements):
+    wraps = False  # whether stencils may read around the edge
+
     def number_type(self, *likely: str) -> str:
         type = self.pick(self.draft.type, *likely)
         return "f32" if type == "bool" else type
@@ -153,7 +155,10 @@ class Motifs(Statements):
         axis, step = self.draft.random.randrange(len(axes)), self.pick(2, 2, 3, 4, 5)
         (at, extent), part = axes[axis], self.draft.random.randrange(step)
         longer = Number(f"{step} * {extent.text}", step * extent.lo, step * extent.hi, extent.size)
-        match self.pick("alike", "alike", "turned", "reversed", "strided", "channel", "broadcast"):
+        ways = ["turned", "reversed", "strided", "channel", "broadcast", "packed"]
+        match self.pick("alike", "alike", *ways):
+            case "packed":
+                axes[axis] = f"{at} / {step}", extent
             case "turned":
                 axes = turned(axes, 1) if self.chance(0.5) else axes[::-1]
             case "reversed":
@@ -211,12 +216,16 @@ class Motifs(Statements):
         type = self.pick("f32", "f32", "f16", "f16", "bf16")
         i, j, e, head = self.indices(self.extents)
         heads = self.pick([], [head])
-        query, key, value = (
-            self.operand(type, self.shape_of(scope)).at(*scope)
-            for scope in ([*heads, i, e], [*heads, j, e], [*heads, j, e])
+        shared = [self.pick(h.text, f"{h.text} / (D / 3 + 1)") for h in heads]
+        query = self.operand(type, self.shape_of([*heads, i, e])).at(*heads, i, e)
+        key, value = (
+            self.operand(type, self.shape_of([*heads, j, e])).at(*shared, j, e) for _ in range(2)
         )
         scale = self.pick("0.125", "rsqrt(f32(C + 1))")
         score = self.mask(f"(sum[{e.text}](({query} * {key})) * {scale})", i, j)
+        if heads and self.chance(0.3):
+            length = self.operand("i32", self.shape_of(heads)).at(head)
+            score = f"(if {j.text} {self.pick('<', '>=')} 9 * {length} then {score} else -inf)"
         weight, total = self.softmax_of(score, [*heads, i], j)
         mean = f"(sum[{j.text}](({type}({weight}) * {value})) / {total})"
         self.approximate(type, [*heads, i, e], mean)
@@ -245,6 +254,52 @@ class Motifs(Statements):
             row = self.bind(type, self.shape_of([i]), ranges([i]), fold, "let")
             value = Value(f"({source.at(*scope)} {self.pick('-', '+')} {row.at(i)})", 2 * SMALL)
         self.conclude(type, scope, self.extents[:2], value)
+
+    def moments(self) -> None:
+        """The mean and variance of each row or column, or of one long vector."""
+        type, scope = (
+            self.pick("f32", "f32", "f64"),
+            self.indices(self.extents[: self.pick(1, 2, 2)]),
+        )
+        source, offset = self.operand(type, self.shape_of(scope)), self.pick(0, 50)
+        along, *rest = self.shuffled(scope)
+        (j,) = self.indices(self.shape_of([along]))
+        x = f"({source.at(*scope)} + {offset})"
+        term = f"({source.at(*(j if index is along else index for index in scope))} + {offset})"
+        mean, count = self.draft.name("s") + names(rest), f"{type}({j.size})"
+        self.say(f"let {mean} = sum[{j.text}]({term}) / {count}")
+        variance = f"(sum[{j.text}](({term} - {mean}) * ({term} - {mean})) / {count})"
+        if self.chance(0.5):
+            self.approximate(type, rest, variance)
+        else:
+            self.approximate(type, scope, f"({x} - {mean}) * rsqrt({variance} + 1)")
+
+    def recurrence(self) -> None:
+        """A loop whose points keep to themselves, or one that hands a scalar from step to step."""
+        type, (steps, width) = self.pick("f32", "i32", "i64"), self.extents[:2]
+        source, result = self.operand(type, [steps, width]), self.new_result(type, [steps, width])
+        state, t, d = (
+            self.define(type, [width], SMALL, "var"),
+            self.draft.name("c"),
+            self.index(width),
+        )
+        total, fresh, kind = self.draft.name("t"), self.draft.name("t"), self.pick(0, 1, 2)
+        self.say(f"var {total} = {type}(1)")
+        self.say(f"for {t} in {self.pick(0, 0, 1)}..min({steps.text}, {self.pick(3, 40, 70)}) {{")
+        self.nesting += 1
+        before = (
+            f"(if {t} > 0 then {result.at(f'{t} - 1', d)} else 2)" if kind == 1 else state.at(d)
+        )
+        value = f"{type}(i32({before} + {source.at(t, d)} + {total}) % 50)"
+        if kind != 1:
+            self.say(f"{state.at(d)} = {value}")
+        if kind == 2:
+            self.say(f"let {fresh} = {type}(sum[{d.text}](i32({state.at(d)})) % 7)")
+        self.say(f"{result.at(t, d)} = {value if kind == 1 else f'{state.at(d)} + {total}'}")
+        if kind == 2:
+            self.say(f"{total} = {fresh}")
+        self.nesting -= 1
+        self.say("}")
 
     def updates(self) -> None:
         """Rows' states that change in place, and consumers of their new values, as in a top-k."""
@@ -336,12 +391,14 @@ class Motifs(Statements):
 
     def neighbour(self, tensor: Tensor, scope: Scope, reach: int) -> str:
         guards: list[str] = []
-        places, is_clamped = [], self.chance(0.7)
+        places, edge = [], self.pick("clamp", "clamp", "guard", *["wrap"] * 4 * self.wraps)
         for index, extent in zip(scope, tensor.shape, strict=True):
             at = shifted(index, self.pick(0, self.draft.random.randint(-reach, reach)))
             if at.text == index.text or index.lo:
                 places.append(at.text)
-            elif is_clamped:
+            elif edge == "wrap":
+                places.append(f"({at.text}) % {extent.text}")
+            elif edge == "clamp":
                 places.append(f"clamp({at.text}, 0, {extent.text} - 1)")
             else:
                 places.append(at.text)
@@ -374,7 +431,7 @@ class Motifs(Statements):
         type, shape = self.number_type("f32", "i32"), self.extents[: self.pick(1, 2, 2)]
         carried = [self.define(type, shape, SMALL, "var") for _ in range(self.pick(1, 1, 2))]
         steps = self.pick(0, 1, 2, 3, 4, 5, 7, 8, 9, *[15, 17, 33] * (self.draft.max_points < 1e5))
-        counter, end = self.draft.name("c"), str(steps)
+        counter, end, self.wraps = self.draft.name("c"), str(steps), self.chance(0.3)
         if self.chance(0.6):
             end = self.add_input(Tensor(self.draft.name("n"), "i32", [])).name
             self.draft.sizes[end] = steps
@@ -425,6 +482,8 @@ MOTIFS: list[tuple[Callable[[Motifs], None], str, int]] = [
     (Motifs.softmax, "AB", 2),
     (Motifs.layouts, "AB", 7),
     (Motifs.rows, "AB", 3),
+    (Motifs.moments, "AB", 2),
+    (Motifs.recurrence, "AB", 2),
     (Motifs.updates, "AB", 5),
     (Motifs.scan, "AB", 2),
     (Motifs.sparse, "AB", 2),

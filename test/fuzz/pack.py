@@ -10,8 +10,10 @@ import subprocess
 from dataclasses import replace
 from pathlib import Path
 
-from batch import Batch
 from cases import Case, draw_case
+
+from bench.batch import Batch
+from bench.program import ROOT
 
 MANIFEST = "programs.json"
 MAX_BYTES = 400_000  # of one program's inputs and results
@@ -29,8 +31,9 @@ def start_pack(folder: Path) -> None:
         raise SystemExit("error: guarded-kiln-run is not on PATH")
     shutil.rmtree(folder, ignore_errors=True)
     (folder / "lib").mkdir(parents=True)
-    for script in ("run_pack.py", "batch.py"):
-        shutil.copy(Path(__file__).with_name(script), folder)
+    (folder / "bench").mkdir()
+    shutil.copy(ROOT / "bench/batch.py", folder / "bench")
+    shutil.copy(Path(__file__).with_name("run_pack.py"), folder)
     subprocess.run(["strip", "--strip-debug", "-o", folder / "kiln-run", runner], check=True)
     for loader in sorted(Path("/usr/lib").glob("*/libvulkan.so.1"))[:1]:
         shutil.copy(loader, folder / "lib")

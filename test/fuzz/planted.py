@@ -11,9 +11,10 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from batch import Batch
 from cases import draw_case
 from trials import FAILS, try_case
+
+from bench.batch import Batch
 
 ROOT = Path(__file__).resolve().parents[2]
 MOST_PROGRAMS = 2000

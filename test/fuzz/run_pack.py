@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from batch import Batch
+from bench.batch import Batch
 
 
 def count_passes(target: str, programs: list[tuple[str, list[str]]]) -> int:

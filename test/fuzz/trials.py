@@ -6,8 +6,9 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from batch import LAVAPIPE_LOOP_LIMIT, Batch, Ending
 from cases import Case
+
+from bench.batch import LAVAPIPE_LOOP_LIMIT, Batch, Ending
 
 LAST_PASS = "expand-arithmetic"
 OUT_OF_BOUNDS = "out of bounds"

@@ -1,4 +1,4 @@
-"""Gives commands to one long-lived `guarded-kiln` or `guarded-kiln-run`: see batch.c."""
+"""Gives commands to one long-lived copy of `kiln` or `kiln-run`: see test/fuzz/batch.c."""
 
 import signal
 import subprocess
@@ -24,8 +24,8 @@ class Ending:
 
 
 class Batch:
-    def __init__(self, program: str) -> None:
-        self.program = program
+    def __init__(self, *command: str) -> None:
+        self.command = command
         self.process: subprocess.Popen[str] | None = None
 
     def __enter__(self) -> "Batch":
@@ -33,7 +33,7 @@ class Batch:
 
     def __exit__(self, *problem: object) -> None:
         if (ending := self.stop()).status:  # as for a leak, under the sanitizers
-            raise SystemExit(f"{self.program} ended badly: {ending.summary()}")
+            raise SystemExit(f"{self.command[-1]} ended badly: {ending.summary()}")
 
     def stop(self) -> Ending:
         """The next command starts a new process."""
@@ -43,7 +43,7 @@ class Batch:
 
     def run(self, words: list[str], schedule: int = 0) -> Ending:
         self.process = self.process or subprocess.Popen(
-            [self.program],
+            self.command,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
