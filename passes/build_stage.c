@@ -26,13 +26,15 @@ static const Choice *choice_for(const Member *member, const Node *index) {
 
 static Node *length_bound(Ir *ir, const Node *index, Nodes around) {
   if (is_rectangular(index, around)) return length_of(ir, index);
-  // A chunk ends at its own length or with the whole.
+  Node *length = bound_over(ir, minus(ir, hi_of(index), lo_of(index)), around, true);
+  if (length && !is_known_on_host(length, around)) length = NULL;
+  // A chunk or a window ends at its own length, or with the whole.
   for (int side = 0; side < 2 && hi_of(index)->op == OP_MIN; side++) {
     Node *most = minus(ir, hi_of(index)->args[side], lo_of(index));
-    if (is_known_on_host(most, around) && !is_const(most)) return most;
+    if (is_known_on_host(most, around) && most->range.lo > INT64_MIN)
+      length = length ? lesser(ir, length, most) : most;
   }
-  Node *length = bound_over(ir, minus(ir, hi_of(index), lo_of(index)), around, true);
-  return length && is_known_on_host(length, around) ? length : NULL;
+  return length;
 }
 
 bool is_exactly_bounded(Ir *ir, const Node *index, Nodes around) {
@@ -285,9 +287,8 @@ Node *build_stage(Scheduler *s, Group *g) {
                                         ARGS(g->sequence, block(ir, body), index_const(ir, 1))}));
   Nodes args =
       joined(ir, one_node(ir, rewrite(ir, block(ir, body), localise, &localiser)), b.tasks);
-  // An interpreter's opcodes, and a ring's, share one kernel, which should stay small.
-  bool narrows = g->counts_much && s->c->route != ROUTE_INTERPRETER && !s->c->kernel->meta.ring &&
-                 switch_knob(s->c, "narrow", root_of(g)->each, true);
+  bool narrows =
+      g->wants_narrow && !makes_opcodes(s) && switch_knob(s->c, "narrow", root_of(g)->each, true);
   return make(ir, (Node){.op = OP_STAGE,
                          .kind = narrows ? STAGE_NARROW : STAGE_TASKS,
                          .imm = g->threads,

@@ -9,6 +9,7 @@ enum { POOL_WORKSPACE, POOL_PREPARED };
 enum { SCRATCH_ALIGNMENT = 64 };
 // CUDA takes 511 arguments. Past the first number, a stage computes all that it can for itself.
 enum { MANY_ARGUMENTS = 320, MAX_ARGUMENTS = 500 };
+enum { MOST_NARROW_TASKS = 1 << 28 };
 
 // An argument, with as much of its range as a mask can tell the passes that follow.
 static Node *parameter(Ir *ir, int slot, Type type, Range range) {
@@ -114,7 +115,7 @@ void bind_task(Lowering *l, Node *stage, Node *task) {
     Node *count = convert(ir, type, greater(ir, length, index_const(ir, 1)));
     Node *place = n ? binary(ir, OP_REMAINDER, task, count) : task;
     place = l->worker ? known_small(ir, place) : convert(ir, T_I64, place);
-    if (!l->worker && !is_const(place)) PUSH(l->arena, l->task_places, place);
+    if (!l->worker) PUSH(l->arena, l->task_places, place);
     push_value(l, indices.items[n], is_int(count, 1) ? index_const(ir, 0) : place);
     task = binary(ir, OP_QUOTIENT, task, count);
   }
@@ -193,26 +194,6 @@ static Undos take_variables(Lowering *l, Node *stage) {
   return undos;
 }
 
-static void launch(Lowering *l, Node *stage, Node *body, Nodes args, bool is_narrow) {
-  Ir *ir = l->ir;
-  Arena own = {0};
-  Map empty = {.arena = &own};
-  Arguments a = {l, empty, empty, empty, {0}, is_megakernel(stage)};
-  find_arguments(&a, body);
-  if (a.values.count > MAX_ARGUMENTS && l->c->target->group_threads > 1)
-    diag_error(l->c->diags, stage->loc, "one launch would need %d arguments, and the limit is %d",
-               a.values.count, MAX_ARGUMENTS);
-  body = rewrite_with(ir, body, &a.replacements, NULL, NULL);
-  arena_free(&own);
-  if (is_narrow && a.values.count < MANY_ARGUMENTS) body = narrow_indices(ir, body);
-  Node *routine = make(
-      ir,
-      (Node){
-          .op = OP_ROUTINE, .imm = stage->imm, .name = stage->name, .loc = stage->loc, ARGS(body)});
-  args = joined(ir, joined(ir, one_node(ir, routine), args), a.values);
-  append(l, (Node){.op = OP_LAUNCH, .args = args.items, .count = args.count});
-}
-
 static Node *lower_body(Lowering *l, Node *stage) {
   l->host = l->scope;
   l->arrays = l->variables = (Map){.arena = l->arena};
@@ -227,28 +208,59 @@ static Node *lower_body(Lowering *l, Node *stage) {
   return close_scope(l);
 }
 
-static void lower_version(Lowering *l, Node *stage, bool is_narrow) {
+// Vouches for the task's places, and gives the condition for narrowing the body.
+static Node *prepare_to_narrow(Lowering *l, Node *stage, Node **body, const Arguments *a,
+                               Node *tasks) {
+  Ir *ir = l->ir;
+  Nodes places = {0}, known = {0}, values = {0};
+  for (int n = 0; n < l->task_places.count; n++) {
+    Node *place = map_get(&a->replacements, l->task_places.items[n]->id);
+    if (!place || is_const(place)) continue;
+    PUSH(l->arena, places, place);
+    PUSH(l->arena, known, known_small(ir, place));
+    PUSH(l->arena, values, lower_value(l, length_of(ir, stage->args[stage->count - 1 - n])));
+  }
+  *body = substitute(ir, *body, places.count, places.items, known.items);
+  FOR_EACH (value, a->values) PUSH(l->arena, known, map_get(&a->replacements, (*value)->id));
+  Node *fits = binary(ir, OP_AND, binary_imm(ir, OP_LE, tasks, MOST_NARROW_TASKS),
+                      lower_value(l, tensors_fit(ir, stage)));
+  return binary(ir, OP_AND, fits,
+                routine_indices_fit(ir, *body, known, joined(ir, values, a->values)));
+}
+
+// With `fits`, the launch is of a narrow routine, and that is set to when it may be made.
+static Node *launch_of(Lowering *l, Node *stage, Node **fits) {
+  Ir *ir = l->ir;
   Node *tasks = tasks_of(l, stage), *scratch = place_locals(l, stage), *body = lower_body(l, stage);
-  Nodes small = {0};
-  FOR_EACH (place, l->task_places) PUSH(l->arena, small, known_small(l->ir, *place));
-  if (is_narrow) body = substitute(l->ir, body, small.count, l->task_places.items, small.items);
-  launch(l, stage, body, (Nodes){(Node *[]){tasks, scratch}, 2, 2}, is_narrow);
+  Arena own = {0};
+  Map empty = {.arena = &own};
+  Arguments a = {l, empty, empty, empty, {0}, is_megakernel(stage)};
+  find_arguments(&a, body);
+  if (a.values.count > MAX_ARGUMENTS && l->c->target->group_threads > 1)
+    diag_error(l->c->diags, stage->loc, "one launch would need %d arguments, and the limit is %d",
+               a.values.count, MAX_ARGUMENTS);
+  body = rewrite_with(ir, body, &a.replacements, NULL, NULL);
+  if (fits) *fits = prepare_to_narrow(l, stage, &body, &a, tasks);
+  arena_free(&own);
+  if ((fits || stage->kind == STAGE_COMPACT) && a.values.count < MANY_ARGUMENTS)
+    body = narrow_indices(ir, body);
+  Node *routine = make(
+      ir,
+      (Node){
+          .op = OP_ROUTINE, .imm = stage->imm, .name = stage->name, .loc = stage->loc, ARGS(body)});
+  Nodes args = joined(ir, (Nodes){(Node *[]){routine, tasks, scratch}, 3, 3}, a.values);
+  return make(ir, (Node){.op = OP_LAUNCH, .args = args.items, .count = args.count});
 }
 
 static void lower_stage(Lowering *l, Node *stage) {
-  Node *fits = stage->kind == STAGE_NARROW ? lower_value(l, stage_indices_fit(l->ir, stage))
-                                           : bool_const(l->ir, stage->kind == STAGE_COMPACT);
-  if (is_const(fits)) {
-    lower_version(l, stage, fits->imm);
-    return;
-  }
-  Node *arms[2];
-  for (int arm = 0; arm < 2; arm++) {
-    open_scope(l);
-    lower_version(l, stage, arm == 0);
-    arms[arm] = close_scope(l);
-  }
-  append(l, (Node){.op = OP_IF, ARGS(fits, arms[0], arms[1])});
+  Ir *ir = l->ir;
+  Node *fits = bool_const(ir, false),
+       *launch = stage->kind == STAGE_NARROW ? launch_of(l, stage, &fits) : NULL;
+  if (is_int(fits, 0))
+    launch = launch_of(l, stage, NULL);
+  else if (!is_const(fits))
+    launch = new_if(ir, fits, one_node(ir, launch), one_node(ir, launch_of(l, stage, NULL)));
+  PUSH(l->arena, l->scope->statements, launch);
 }
 
 // A size that is a multiple of n is spelled n * (size / n), which the index algebra can see

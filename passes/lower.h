@@ -63,7 +63,7 @@ typedef struct {
   Scope *host;
   Node *stage;
   int threads;
-  Nodes task_places; // the values of its indices
+  Nodes task_places; // the values of its indices, from the last
   Map written, volatility, runs;
   Map arrays;        // the shared memory that its parts take turns to use
   Map variables;     // the host's, to their values at the launch; and its own, to themselves
@@ -196,6 +196,8 @@ Node *lower_loop(Lowering *l, Node *pick);
 // lower_scans.c
 // Comes before the `for` whose index the scans in it run along.
 void start_running(Lowering *l, Node *loop);
+// Lowers the scans in the writes at every point, in order, since each may advance only once.
+void advance_scans(Lowering *l, Nodes writes);
 Node *lower_running(Lowering *l, Node *running);
 
 // lower_folds.c. The first two remember their value at every point.

@@ -410,6 +410,7 @@ void lower_writes(Lowering *l, Nodes writes) {
   Node **registers = NEW(l->arena, Node *, count);
   bool in_memory = true;
   gather_held(l, writes);
+  advance_scans(l, writes);
   for (int n = 0, p = 0; visit_point(l, &bundle, p); p++) {
     FOR_EACH (write, writes) {
       values[n] = lower_value(l, value_of(*write));

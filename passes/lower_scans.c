@@ -97,10 +97,6 @@ Node *lower_running(Lowering *l, Node *running) {
   Ir *ir = l->ir;
   Frame *frame = frame_of(l, running->args[0]);
   Node *threads = layout_of(ir, running->args[0]).threads;
-  // On a GPU, all of a step's loads start before its first barrier.
-  Bundle copies = bundle_of(l, running->args[1]);
-  for (int p = 0; l->threads > 1 && visit_point(l, &copies, p); p++)
-    lower_value(l, running->args[1]);
   Node *variable = map_get(&l->runs, running_key(l, running, frame->outer)),
        *old = get(l, variable), *term = lower_value(l, running->args[1]);
   if (frame->lanes == 1 && is_int(threads, 1)) {
@@ -117,4 +113,15 @@ Node *lower_running(Lowering *l, Node *running) {
                      scan_threads(l, running->kind, lower_value(l, threads), &total, identity));
   set(l, variable, combine(ir, running->kind, old, total));
   return combine(ir, running->kind, before, term);
+}
+
+// All of a step's loads start before its first barrier.
+void advance_scans(Lowering *l, Nodes writes) {
+  if (l->threads == 1 || !(writes.items[0]->uses & USES_LOOP)) return;
+  Nodes all = nodes_with_op(l->arena, writes.items[0], OP_RUNNING);
+  Bundle bundle = bundle_of(l, NULL);
+  FOR_EACH (running, all) {
+    for (int p = 0; visit_point(l, &bundle, p); p++) lower_value(l, (*running)->args[1]);
+    for (int p = 0; visit_point(l, &bundle, p); p++) lower_value(l, *running);
+  }
 }

@@ -150,7 +150,7 @@ static Nodes pack_block(Matrices *m, Factor f, int depth, int side, int k) {
 static void multiply_in_warp(Matrices *m, Sums *sums, Factor a, Factor b, int depth,
                              bool is_first) {
   for (int n = 0; is_first && n < sums->cells.count; n++)
-    set(m->l, sums->cells.items[n], real_const(m->ir, T_F32, 0));
+    set(m->l, sums->cells.items[n], int_const(m->ir, sums->cells.items[n]->type, 0));
   Nodes *left = NEW(m->l->arena, Nodes, sums->rows / 16);
   bool has_bytes = is_integer(m->type);
   for (int k = 0; k < depth / packing_of(m->type); k += ATOM_DEPTH) {

@@ -1,13 +1,19 @@
 // An *index value* is an i64 that follows from indices, sizes and scalars, and from no data. Sums
 // and products of those are right modulo 2^32 however large they get, which is all that the offset
-// of an element needs. A comparison, a division or a loop's bound needs its operands whole. The
-// ones that the user wrote are bounded here, and the compiler's own are those plus a tile or so.
+// of an element needs. A comparison, a division or a loop's bound needs its operands whole. A
+// stage has those bounded in its final code. A megakernel must know before it is scheduled, so it
+// bounds the ones that the user wrote, and the compiler's own are those plus a tile or so.
 #include "passes/narrow_indices.h"
 
 #include "passes/statements.h"
 #include <math.h>
 
-enum { MOST_VALUE = 1 << 28, SMALL_MASK = (1 << 29) - 1, MOST_ELEMENTS = INT32_MAX };
+enum {
+  MOST_VALUE = 1 << 28,
+  MOST_FINAL_VALUE = 1 << 30,
+  SMALL_MASK = (1 << 29) - 1,
+  MOST_ELEMENTS = INT32_MAX
+};
 
 Node *known_small(Ir *ir, Node *value) {
   return binary_imm(ir, OP_AND, convert(ir, T_I64, value), SMALL_MASK);
@@ -43,33 +49,25 @@ static bool needs_whole_operands(const Node *node) {
 typedef struct {
   Ir *ir;
   Map is_index, narrow, wide;
-  Map bounds;        // only before LANE
-  const Node *stage; // if not NULL, the host knows the counters and scalars around it
+  Map bounds;
+  bool is_final; // the code is LANE, and not INDEX
 } Narrower;
 
-static bool is_host_value(const Narrower *n, Node *node) {
-  if (!n->stage) return !node->uses && !node->free_count;
-  for (int i = 0; i < node->free_count; i++)
-    if (!depends_on(n->stage, node->free[i])) return false;
-  if (node->uses != USES_MEMORY) return !node->uses;
-  Nodes read = tensors_read(n->bounds.arena, node);
-  FOR_EACH (tensor, read)
-    if ((*tensor)->kind != ROLE_HOST) return false;
-  return true;
-}
-
-// What the host computes is a leaf: an argument at LANE, and a whole expression before.
+// What the host computes is a leaf: a whole expression at INDEX, and an argument at LANE.
 static bool is_index_value(Narrower *n, Node *node) {
   if (node->type != T_I64 || has_trait(node, STATEMENT)) return false;
   int64_t known = map_get_int(&n->is_index, node->id);
   if (known) return known > 0;
-  bool is_leaf = n->bounds.arena ? is_host_value(n, node) || node->op == OP_THREAD : !node->count;
+  bool is_leaf = n->is_final ? !node->count : !node->uses && !node->free_count;
   bool is_index =
       is_leaf || node->op == OP_INDEX || wraps_alike(node) || needs_whole_operands(node);
   // An index that data bounds still has a part that is made of a task's and a thread's numbers.
-  int operands = node->op == OP_INDEX && n->bounds.arena ? 0 : node->count;
+  int operands = node->op == OP_INDEX && !n->is_final ? 0 : node->count;
   for (int i = node->op == OP_SELECT; is_index && !is_leaf && i < operands; i++)
     is_index = is_index_value(n, node->args[i]);
+  // Lowering may find which arm is taken.
+  if (node->op == OP_SELECT && !n->is_final)
+    is_index = is_index_value(n, node->args[1]) || is_index_value(n, node->args[2]);
   is_index |= is_masked(node);
   map_put_int(&n->is_index, node->id, is_index ? 1 : -1);
   return is_index;
@@ -80,26 +78,43 @@ static bool is_index_as_unsigned(Narrower *n, const Node *node) {
   return node->op == OP_CAST && node->type == T_U64 && is_index_value(n, node->args[0]);
 }
 
+static Node *bound_of(Narrower *n, Node *node);
+
+static Node *bound_of_operation(Narrower *n, Node *node) {
+  Ir *ir = n->ir;
+  Node **args = node->args + (node->op == OP_SELECT), *last = node->args[node->count - 1];
+  if (node->op == OP_SELECT && is_index_value(n, args[0]) != is_index_value(n, args[1]))
+    return bound_of(n, args[!is_index_value(n, args[0])]);
+  Node *a = bound_of(n, args[0]);
+  if (node->op == OP_SHL)
+    return binary(ir, OP_MUL, a,
+                  real_const(ir, T_F64,
+                             last->range.lo >= 0 && last->range.hi < 63
+                                 ? ldexp(1, (int)last->range.hi)
+                                 : INFINITY));
+  Node *b = node->count > 1 ? bound_of(n, args[1]) : real_const(ir, T_F64, 1);
+  if (node->op == OP_MOD) return b;
+  bool adds = wraps_alike(node) && node->op != OP_SELECT;
+  Node *bound = binary(ir, node->op == OP_MUL ? OP_MUL : adds ? OP_ADD : OP_MAX, a, b);
+  return node->op >= OP_AND && node->op <= OP_XOR ? binary(ir, OP_ADD, bound, bound) : bound;
+}
+
 // An f64 that the host can compute, and that the index value's magnitude never passes.
 static Node *bound_of(Narrower *n, Node *node) {
+  enum { SMALL_RANGE = 1 << 16 };
   Ir *ir = n->ir;
-  Node *bound = map_get(&n->bounds, node->id), **args = node->args + (node->op == OP_SELECT);
+  Node *bound = map_get(&n->bounds, node->id);
   if (bound) return bound;
-  if (is_host_value(n, node)) {
+  double range = fmax(-(double)node->range.lo, (double)node->range.hi);
+  if (!n->is_final && !node->uses && !node->free_count)
     bound = unary(ir, OP_ABS, convert(ir, T_F64, node));
-  } else if (is_masked(node) || node->op == OP_THREAD || !is_index_value(n, node)) {
-    bound = real_const(ir, T_F64, fmax(-(double)node->range.lo, (double)node->range.hi));
-  } else if (node->op == OP_SHL) {
-    bound =
-        binary(ir, OP_MUL, bound_of(n, args[0]),
-               real_const(ir, T_F64, is_const(args[1]) ? ldexp(1, args[1]->imm & 63) : INFINITY));
-  } else {
-    bool adds = wraps_alike(node) && node->op != OP_SELECT;
-    Node *a = bound_of(n, args[0]),
-         *b = node->count > 1 ? bound_of(n, args[1]) : real_const(ir, T_F64, 1);
-    bound = binary(ir, node->op == OP_MUL ? OP_MUL : adds ? OP_ADD : OP_MAX, a, b);
-    if (node->op >= OP_AND && node->op <= OP_XOR) bound = binary(ir, OP_ADD, bound, bound);
-  }
+  else if (range <= SMALL_RANGE || !node->count || is_masked(node) || !is_index_value(n, node))
+    bound = real_const(ir, T_F64, range);
+  else if (node->op == OP_VECTOR) {
+    bound = real_const(ir, T_F64, 0);
+    FOR_ARGS (lane, node, 0) bound = binary(ir, OP_MAX, bound, bound_of(n, *lane));
+  } else
+    bound = bound_of_operation(n, node);
   map_put(&n->bounds, node->id, bound);
   return bound;
 }
@@ -123,25 +138,25 @@ static Node *product_of(Narrower *n, Nodes factors) {
   return product;
 }
 
-static Node *fit_in(Ir *ir, Node *code) {
+Node *indices_fit(const Kernel *kernel) {
+  Ir *ir = kernel->ir;
   Arena scratch = {0};
   Map empty = {.arena = &scratch};
-  Narrower n = {ir, empty, .bounds = empty, .stage = code->op == OP_STAGE ? code : NULL};
+  Narrower n = {ir, empty, .bounds = empty};
   Tests t = {ir, empty, bool_const(ir, true)};
-  Nodes nodes = all_nodes(&scratch, code);
+  Nodes nodes = all_nodes(&scratch, kernel->body);
   FOR_EACH (entry, nodes) {
     Node *node = *entry;
     if (node->op == OP_TENSOR) add_test(&t, product_of(&n, args_from(node, 0)), MOST_ELEMENTS);
-    if (node->op == OP_EACH || node->op == OP_STAGE)
-      add_test(&t, product_of(&n, indices_of(node)), MOST_VALUE);
+    if (node->op == OP_EACH) add_test(&t, product_of(&n, indices_of(node)), MOST_VALUE);
     for (int i = 0; node->op == OP_LT && i < 2; i++)
       if (!is_const(node->args[i]) && is_index_as_unsigned(&n, node->args[i]))
         add_test(&t, bound_of(&n, node->args[i]->args[0]), MOST_VALUE);
     bool is_shift = node->op == OP_SHL || node->op == OP_SHR;
-    if (is_shift && is_index_value(&n, node) && !is_host_value(&n, node) &&
+    if (is_shift && is_index_value(&n, node) && (node->uses || node->free_count) &&
         (node->args[1]->range.lo < 0 || node->args[1]->range.hi > 30))
       t.all = bool_const(ir, false);
-    if (node->op != OP_TENSOR && !(needs_whole_operands(node) && !is_host_value(&n, node)))
+    if (node->op != OP_TENSOR && !(needs_whole_operands(node) && (node->uses || node->free_count)))
       continue;
     // A large constant keeps its operation wide.
     FOR_ARGS (operand, node, 0)
@@ -154,9 +169,6 @@ static Node *fit_in(Ir *ir, Node *code) {
   return t.all;
 }
 
-Node *indices_fit(const Kernel *kernel) { return fit_in(kernel->ir, kernel->body); }
-Node *stage_indices_fit(Ir *ir, Node *stage) { return fit_in(ir, stage); }
-
 static Node *wide(Narrower *n, Node *node);
 
 static bool can_narrow_operands(Narrower *n, const Node *node) {
@@ -165,6 +177,46 @@ static bool can_narrow_operands(Narrower *n, const Node *node) {
         (is_const(*operand) && ((*operand)->imm < -SMALL_MASK || (*operand)->imm > SMALL_MASK)))
       return false;
   return true;
+}
+
+Node *routine_indices_fit(Ir *ir, Node *body, Nodes known, Nodes values) {
+  Arena scratch = {0};
+  Map empty = {.arena = &scratch};
+  Narrower n = {ir, empty, .bounds = empty, .is_final = true};
+  Tests t = {ir, empty, bool_const(ir, true)};
+  for (int i = 0; i < known.count; i++)
+    if (known.items[i]->type == T_I64)
+      map_put(&n.bounds, known.items[i]->id,
+              unary(ir, OP_ABS, convert(ir, T_F64, values.items[i])));
+  Nodes nodes = all_nodes(&scratch, body);
+  FOR_EACH (entry, nodes) {
+    Node *node = *entry, **x = node->args;
+    bool is_unsigned =
+        node->op == OP_LT && is_index_as_unsigned(&n, x[0]) && is_index_as_unsigned(&n, x[1]);
+    if (!is_unsigned && !(needs_whole_operands(node) && can_narrow_operands(&n, node))) continue;
+    FOR_ARGS (operand, node, 0)
+      if (!is_const(*operand))
+        add_test(&t, bound_of(&n, is_unsigned ? (*operand)->args[0] : *operand), MOST_FINAL_VALUE);
+    if (node->op == OP_SHL || node->op == OP_SHR)
+      add_test(&t, real_const(ir, T_F64, x[1]->range.lo < 0 ? INFINITY : (double)x[1]->range.hi),
+               30);
+  }
+  arena_free(&scratch);
+  return t.all;
+}
+
+Node *tensors_fit(Ir *ir, Node *stage) {
+  Arena scratch = {0};
+  Tests t = {ir, {.arena = &scratch}, bool_const(ir, true)};
+  Nodes tensors = nodes_with_op(&scratch, stage, OP_TENSOR);
+  FOR_EACH (tensor, tensors) {
+    Node *elements = real_const(ir, T_F64, 1);
+    FOR_ARGS (extent, *tensor, 0)
+      elements = binary(ir, OP_MUL, elements, convert(ir, T_F64, *extent));
+    add_test(&t, elements, MOST_ELEMENTS);
+  }
+  arena_free(&scratch);
+  return t.all;
 }
 
 static Node *as_unsigned(Ir *ir, Node *value) { return convert(ir, T_U32, value); }
@@ -244,7 +296,7 @@ static Node *wide(Narrower *n, Node *node) {
 Node *narrow_indices(Ir *ir, Node *body) {
   Arena scratch = {0};
   Map empty = {.arena = &scratch};
-  body = wide(&(Narrower){ir, empty, empty, empty}, body);
+  body = wide(&(Narrower){ir, empty, empty, empty, .is_final = true}, body);
   arena_free(&scratch);
   return body;
 }

@@ -7,8 +7,11 @@
 
 // The condition on the host under which `narrow_indices` is right for an INDEX kernel's stages.
 Node *indices_fit(const Kernel *kernel);
-// The same for one TILE stage, to be tested just before its launch.
-Node *stage_indices_fit(Ir *ir, Node *stage);
+// The two conditions for one stage. The first is on the tensors of its TILE form. The second is on
+// its LANE body, in which the magnitude of each of `known` is at most that of one of the host's
+// `values`.
+Node *tensors_fit(Ir *ir, Node *stage);
+Node *routine_indices_fit(Ir *ir, Node *body, Nodes known, Nodes values);
 // A LANE stage's body, with 32-bit indices. All that the host can compute must be an argument.
 Node *narrow_indices(Ir *ir, Node *body);
 // Vouches for an integer that the compiler knows to be a count of tasks or less. Gives an i64.

@@ -48,7 +48,7 @@ typedef struct {
   Node *chunk;        // if set, each task takes one value of this axis
   Node *reversed;     // if set, the tasks take this axis from its end
   int threads;
-  bool counts_much; // on a GPU, it spends enough on indices to be worth a form with narrow ones
+  bool wants_narrow; // on a GPU, it spends enough on indices to be worth a form with narrow ones
   Nodes laned;  // on a GPU, the axis along which neighbouring threads run, if they run along one
   Nodes shared; // and the indices, such as those of its folds, that a point's threads share out
   Phrases moves;
@@ -66,6 +66,12 @@ typedef struct {
   Nodes prepare;
   Nodes swapped; // scalars that exchange their memory
 } Scheduler;
+
+// Whether the stages become opcodes of one kernel, which has one size of group and should stay
+// small.
+static inline bool makes_opcodes(const Scheduler *s) {
+  return s->c->route == ROUTE_INTERPRETER || s->c->kernel->meta.ring;
+}
 
 static inline Member *root_of(const Group *g) { return &g->members.items[g->members.count - 1]; }
 

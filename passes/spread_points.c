@@ -139,14 +139,16 @@ static Nodes spread(Scheduler *s, Group *g, bool is_wide) {
     copies[0] = SQUARE_SIDE / lanes;
     copies[1] = SQUARE_SIDE;
     Node *most = index_const(ir, knob(s->c, "square-shift", m->each, SQUARE_SHIFT, ONE_OF(3, 5)));
-    Node *left = minus(ir, room_in(&t), shift_for(s, length_of(ir, crossing), SQUARE_SIDE, most));
+    Node *left =
+        minus(ir, room_in(&t),
+              shift_for(s, length_of(ir, crossing), SQUARE_SIDE, lesser(ir, most, room_in(&t))));
     t.first = shift_for(s, length_of(ir, order.items[0]), SQUARE_SIDE, left);
   } else if (order.count > 1 && !s->is_fallback) {
     t.first = fitted_shift(&t, order.items[0], lanes * copies[0],
                            lanes > 1 ? SECTOR_SHIFT : __builtin_ctz(WARP));
   }
-  g->counts_much = (!s->is_fallback || g->chunk) && g->axes.count &&
-                   (copies[1] > 1 || g->sequence || everything_in(ir, m)->uses & USES_LOOP);
+  g->wants_narrow = (!s->is_fallback || g->chunk) && g->axes.count &&
+                    (copies[1] > 1 || g->sequence || everything_in(ir, m)->uses & USES_LOOP);
   spread_axes(s, g, &t, order, lanes, copies);
   if (channel) {
     Layout whole = register_layout(ir, (int)length_of(ir, channel)->imm, 1);

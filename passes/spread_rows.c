@@ -69,6 +69,8 @@ static int row_copies(const Scheduler *s, const Group *g, int lanes) {
 static int jammed_rows(Scheduler *s, const Group *g, Rows rows) {
   const Member *m = root_of(g);
   Nodes order = innermost_first(s->ir, m->each);
+  FOR_EACH (index, g->shared)
+    if (!is_rectangular(*index, g->axes)) return 1; // one step would not cover both rows' ranges
   if (rows == ROWS_SHORT) return knob(s->c, "short-rows", m->each, 2, ONE_OF(1));
   return rows == ROWS_WIDE && !m->prelude.count && shares_operand(s->ir, g, order)
              ? knob(s->c, "jammed-rows", m->each, reads_packed(s->ir, g) ? 2 : 1, ONE_OF(1, 2, 4))
@@ -76,7 +78,7 @@ static int jammed_rows(Scheduler *s, const Group *g, Rows rows) {
 }
 
 // A row's threads share its folds, and whatever the root computes along it.
-static Nodes spread(Scheduler *s, Group *g, Rows rows) {
+static Nodes share(Scheduler *s, Group *g, Rows rows) {
   Ir *ir = s->ir;
   Member *m = root_of(g);
   Threads t = {s, index_const(ir, 0)};
@@ -113,16 +115,16 @@ static Nodes spread(Scheduler *s, Group *g, Rows rows) {
                                           : SPREAD_MASKED);
   FOR_EACH (index, g->shared) choose_layout(ir, m, *index, along);
   int jammed = jammed_rows(s, g, rows);
-  g->counts_much = rows == ROWS_SHORT || jammed > 1;
+  g->wants_narrow = rows == ROWS_SHORT || jammed > 1;
   write_once(ir, g,
              binary(ir, OP_AND, binary_imm(ir, OP_EQ, along.offset, 0), spread_chain(s, g, &t)));
   spread_axes(s, g, &t, innermost_first(ir, m->each), 1, (int[]){jammed, 1});
   return one_node(ir, build_stage(s, g));
 }
 
-static Nodes spread_wide(Scheduler *s, Group *g) { return spread(s, g, ROWS_WIDE); }
-static Nodes spread_short(Scheduler *s, Group *g) { return spread(s, g, ROWS_SHORT); }
-static Nodes spread_narrow(Scheduler *s, Group *g) { return spread(s, g, ROWS_NARROW); }
+static Nodes share_wide(Scheduler *s, Group *g) { return share(s, g, ROWS_WIDE); }
+static Nodes share_short(Scheduler *s, Group *g) { return share(s, g, ROWS_SHORT); }
+static Nodes share_narrow(Scheduler *s, Group *g) { return share(s, g, ROWS_NARROW); }
 
 // The condition for no row to have more elements than that.
 static Node *fits_in(Ir *ir, const Group *g, int64_t most) {
@@ -134,15 +136,15 @@ static Node *fits_in(Ir *ir, const Group *g, int64_t most) {
   return binary_imm(ir, OP_LE, longest_of(ir, m, g->shared), most);
 }
 
-static Nodes spread_unaligned(Scheduler *s, Group *g) {
+static Nodes share_unaligned(Scheduler *s, Group *g) {
   Ir *ir = s->ir;
-  if (s->is_fallback || !g->axes.count || g->chunk) return spread_narrow(s, g);
+  if (s->is_fallback || !g->axes.count || g->chunk) return share_narrow(s, g);
   return branch_on_rare_sizes(s, g, fits_in(ir, g, SHORT_ROW),
                               arena_printf(&ir->arena, "rows have at most %d terms", SHORT_ROW),
-                              spread_short, spread_narrow);
+                              share_short, share_narrow);
 }
 
-static Node *can_widen(Scheduler *s, const Group *g, int lanes) {
+static Node *are_rows_aligned(Scheduler *s, const Group *g, int lanes) {
   bool can = lanes > 1 && !s->is_fallback;
   FOR_EACH (index, g->shared) can &= known_divisor(s->ir, lo_of(*index)) % lanes == 0;
   return can ? are_aligned_along(s, root_of(g), g->shared, lanes) : bool_const(s->ir, false);
@@ -152,16 +154,16 @@ Nodes spread_rows(Scheduler *s, Group *g) {
   Ir *ir = s->ir;
   Member *m = root_of(g);
   s = with_threads(s, g, s->target->group_threads);
-  if (is_ragged(g)) return spread_narrow(s, g);
+  if (is_ragged(g)) return share_narrow(s, g);
   int lanes = row_lanes(s, g);
-  Node *is_wide = can_widen(s, g, lanes);
+  Node *is_wide = are_rows_aligned(s, g, lanes);
   if (m->prelude.count)
     is_wide = binary(ir, OP_AND, is_wide,
                      fits_in(ir, g, (int64_t)g->threads * lanes * row_copies(s, g, lanes)));
   return branch_on_sizes(s, g, is_wide,
                          m->prelude.count ? "rows are aligned and fit in registers"
                                           : "rows are aligned",
-                         spread_wide, spread_unaligned);
+                         share_wide, share_unaligned);
 }
 
 // All of a group's threads must take the same steps, so an axis that the range follows gets none.
@@ -177,7 +179,7 @@ static Nodes scan(Scheduler *s, Group *g, int lanes) {
   Node *shift = room_in(&t);
   if (order.count) shift = shift_for(s, longest_of(ir, m, g->shared), copies * lanes, shift);
   choose_layout(ir, m, g->shared.items[0], take_threads(&t, shift, copies, lanes, SPREAD_MASKED));
-  g->counts_much = lanes > 1;
+  g->wants_narrow = lanes > 1;
   spread_axes(s, g, &t, order, 1, (int[]){1, 1});
   return one_node(ir, build_stage(s, g));
 }
@@ -191,5 +193,6 @@ static Nodes scan_narrow(Scheduler *s, Group *g) { return scan(s, g, 1); }
 Nodes spread_scan(Scheduler *s, Group *g) {
   s = with_threads(s, g, s->target->group_threads);
   int lanes = widest_lanes(s, accesses_along(s->ir, root_of(g), g->shared));
-  return branch_on_sizes(s, g, can_widen(s, g, lanes), "rows are aligned", scan_wide, scan_narrow);
+  return branch_on_sizes(s, g, are_rows_aligned(s, g, lanes), "rows are aligned", scan_wide,
+                         scan_narrow);
 }

@@ -7,6 +7,7 @@ Scheduler *with_threads(Scheduler *s, Group *g, int usual) {
   Scheduler *own = arena_copy(arena, s, sizeof *s);
   Target *target = arena_copy(arena, s->target, sizeof *target);
   own->target = target;
+  if (makes_opcodes(s)) usual = target->group_threads;
   g->threads = target->group_threads =
       knob(s->c, "threads", root_of(g)->each, usual, ONE_OF(64, 128, 256, 512));
   return own;
@@ -205,13 +206,21 @@ Node *only_when(Ir *ir, Node *statement, Node *condition) {
   return block(ir, parts);
 }
 
+// A plain sum that a tensor's extent bounds is harmless in an arm that is not taken.
+static bool can_always_run(Ir *ir, const FoldSite *site) {
+  Nodes reads =
+      is_plain_sum(site->node) ? nodes_with_op(&ir->arena, site->operand, OP_READ) : (Nodes){0};
+  FOR_EACH (read, reads)
+    if (position_in(subscripts_of(*read), site->chain.items[0]) >= 0) return true;
+  return false;
+}
+
 Nodes shared_folds(Ir *ir, Node *each) {
   Nodes indices = {0};
   FoldSites sites = folds_in(ir, each);
   bool loops = nodes_with_op(&ir->arena, each, OP_LOOP).count;
   FOR_EACH (site, sites) {
-    // A plain sum can run whichever arm is taken.
-    bool is_uniform = (!site->is_conditional || (is_plain_sum(site->node) && !loops)) &&
+    bool is_uniform = (!site->is_conditional || (!loops && can_always_run(ir, site))) &&
                       site->around.count == indices_of(each).count;
     if (is_uniform) PUSH(&ir->arena, indices, site->chain.items[site->chain.count - 1]);
   }

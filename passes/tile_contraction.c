@@ -259,7 +259,7 @@ static Nodes tile_through_shared(Scheduler *s, Group *g, int lanes, int vectors)
     g->tiles[a] = g->axes.items[a] == c.row      ? rows.step
                   : g->axes.items[a] == c.column ? columns.step
                                                  : index_const(ir, 1);
-  g->counts_much = c.site.chain.count > 1;
+  g->wants_narrow = c.site.chain.count > 1;
   note_move(ir, g, "pack slices of both operands in shared memory");
   return one_node(ir, build_stage(s, g));
 }

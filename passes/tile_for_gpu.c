@@ -92,7 +92,7 @@ static bool keep_rows(Scheduler *s, Group *g, Nodes statements) {
 }
 
 static Nodes tile_kept(Scheduler *s, Group *g) {
-  if (reads_along_rows(s->ir, g)) return spread_rows(s, g);
+  if (!g->axes.count || reads_along_rows(s->ir, g)) return spread_rows(s, g);
   g->laned = one_node(s->ir, order_of_axes(s->ir, g).items[0]);
   return spread_points(s, g);
 }

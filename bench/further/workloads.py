@@ -27,7 +27,7 @@ WORKLOADS = [
         lambda M, N: Cost(4 * (M + 2) * N, 4 * M * N),
         cpu="M=32768 N=512",
         gpu="M=262144 N=512",
-        awkward="M=1 N=1, M=257 N=3, M=19 N=67",
+        awkward="M=1 N=1, M=257 N=3, M=1031 N=12, M=19 N=67",
         spelling="by_rows",
     ),
     further(
@@ -65,7 +65,7 @@ WORKLOADS = [
         lambda B, M, N, K: Cost(4 * B * (M * K + K * N + M * N), 2 * B * M * N * K),
         cpu="B=65536 M=8 N=8 K=8",
         gpu=f"B={2**20} M=8 N=8 K=8",
-        awkward="B=2 M=3 N=2 K=0, B=3 M=9 N=17 K=7, B=67 M=3 N=4 K=5",
+        awkward="B=2 M=3 N=2 K=0, B=3 M=9 N=17 K=7, B=5 M=7 N=8 K=8, B=67 M=3 N=4 K=5",
         spelling="by_terms",
     ),
     further(
@@ -81,7 +81,7 @@ WORKLOADS = [
         lambda B, H, W, C: Cost(8 * B * H * W * C, 20 * B * H * W * C),
         cpu="B=16 H=56 W=56 C=144",
         gpu="B=256 H=56 W=56 C=144",
-        awkward="B=1 H=1 W=1 C=1, B=1 H=2 W=19 C=3, B=2 H=7 W=5 C=19",
+        awkward="B=1 H=1 W=1 C=1, B=1 H=2 W=19 C=3, B=2 H=3 W=9 C=36, B=2 H=7 W=5 C=19",
         spelling="padded",
     ),
     further(
@@ -89,7 +89,7 @@ WORKLOADS = [
         padded_attention_cost,
         cpu="B=4 S=384 H=12 E=64",
         gpu="B=32 S=1024 H=16 E=64 T=f16",
-        awkward="B=1 S=1 H=1 E=1, B=2 S=17 H=2 E=8 T=f16, B=3 S=35 H=2 E=9",
+        awkward="B=1 S=1 H=1 E=1, B=2 S=17 H=2 E=8 T=f16, B=3 S=150 H=2 E=64 T=f16, B=3 S=35 H=2 E=9",
         spelling="in_steps",
     ),
     further(
@@ -97,7 +97,8 @@ WORKLOADS = [
         window_attention_cost,
         cpu="H=8 G=2 S=2048 E=64 window=256",
         gpu="H=32 G=8 S=8192 E=128 window=1024 T=f16",
-        awkward="H=1 G=1 S=3 E=1 window=1, H=3 G=3 S=7 E=5 window=9, H=4 G=2 S=67 E=9 window=19",
+        awkward="""H=1 G=1 S=3 E=1 window=1, H=3 G=3 S=7 E=5 window=9,
+            H=4 G=2 S=150 E=72 window=70 T=f16, H=4 G=2 S=67 E=9 window=19""",
         spelling="by_ranges",
     ),
     further(
@@ -105,7 +106,7 @@ WORKLOADS = [
         lambda H, W: Cost(4 * H * W, 28 * H * W),
         cpu="H=2160 W=3840",
         gpu="H=8192 W=8192",
-        awkward="H=4 W=9, H=5 W=5, H=19 W=71",
+        awkward="H=4 W=9, H=5 W=5, H=15 W=40, H=19 W=71",
         spelling="by_windows",
     ),
     further(
@@ -120,7 +121,7 @@ WORKLOADS = [
         lambda M, N, K: Cost(M * K + N * K + M * N + 4 * N, 2 * M * N * K),
         cpu="M=512 N=1024 K=1024",
         gpu="M=4096 N=4096 K=4096",
-        awkward="M=2 N=3 K=0, M=1 N=7 K=257, M=17 N=35 K=63",
+        awkward="M=2 N=3 K=0, M=1 N=7 K=257, M=131 N=266 K=400, M=17 N=35 K=63",
     ),
     further(
         "q4_matvec",
@@ -151,7 +152,7 @@ WORKLOADS = [
         lambda M, N: Cost(8 * M * N, 0),
         cpu="M=4096 N=2048",
         gpu="M=16384 N=8192",
-        awkward="M=0 N=3, M=1 N=9, M=67 N=35",
+        awkward="M=0 N=3, M=1 N=9, M=68 N=132, M=67 N=35",
     ),
     further(
         "to_planes",
@@ -165,7 +166,7 @@ WORKLOADS = [
         lambda M, N: Cost(8 * M * N, M * N),
         cpu="M=4096 N=2048",
         gpu="M=32768 N=4096",
-        awkward="M=3 N=0, M=2 N=259, M=19 N=35",
+        awkward="M=3 N=0, M=2 N=259, M=2 N=8204, M=19 N=35",
         spelling="by_steps",
     ),
     further(
