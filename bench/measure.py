@@ -5,8 +5,10 @@ import hashlib
 import json
 import shutil
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cache, partial
+from itertools import product
 from pathlib import Path
 
 from bench.arrays import Arrays, Values
@@ -143,6 +145,15 @@ class Session:
             entry.error = str(failure)
         return entry
 
+    def run_builds(self, row: Row, builds: list[Build]) -> list[Entry]:
+        """A pack's other builds run together, since only the default has its memory measured."""
+        pairs = list(product(self.options.targets, builds))
+        alone = [pair for pair in pairs if not (self.options.packed and pair[1].label)]
+        entries = [self.run_kiln(row, *pair) for pair in alone]
+        with ThreadPoolExecutor() as pool:
+            others = (pair for pair in pairs if pair not in alone)
+            return entries + list(pool.map(lambda pair: self.run_kiln(row, *pair), others))
+
     def check(self, row: Row) -> None:
         expected = {name: self.arrays.load(path) for name, path in row.expected.items()}
         tolerance = tolerance_of(row.workload.source, types_of(row.sizes))
@@ -175,11 +186,7 @@ class Session:
                 row.entries += [entry for peer in row.peers for entry in peer.entries()]
             for row in rows:
                 builds = builds_of(row.workload, row.sizes, self.options.routes, self.options.fixed)
-                row.entries[:0] = [
-                    self.run_kiln(row, target, build)
-                    for target in self.options.targets
-                    for build in builds
-                ]
+                row.entries[:0] = self.run_builds(row, builds)
                 self.check(row)
                 self.arrays.trim()
                 self.time(row)
