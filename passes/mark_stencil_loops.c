@@ -111,16 +111,12 @@ static Node *as_modulus(Ir *ir, Node *subscript, Node *index, Node *extent) {
 }
 
 // A subscript that is clamped at the border becomes a choice among constant distances.
-static Node *unclamp(void *context, Node *read) {
-  Unclamping *u = context;
+static Node *unclamp_from(const Unclamping *u, Node *read, int first_axis) {
   Ir *ir = u->ir;
-  if (read->op != OP_READ || position_in(u->carried, tensor_of(read)) < 0 ||
-      tensor_of(read)->count != u->indices.count)
-    return read;
-  for (int d = 0; d < u->indices.count; d++) {
+  for (int d = first_axis; read->op == OP_READ && d < u->indices.count; d++) {
     Node *subscript = read->args[1 + d], *index = u->indices.items[d], *value = NULL;
     Node *extent = tensor_of(read)->args[d], *modulus = as_modulus(ir, subscript, index, extent);
-    if (modulus) return unclamp(u, with_arg(ir, read, 1 + d, modulus));
+    if (modulus) return unclamp_from(u, with_arg(ir, read, 1 + d, modulus), d + 1);
     if (is_stencil_subscript(ir, subscript, index, extent, &(int64_t){0})) continue;
     int below = reach_of(ir, subscript, index, false), above = reach_of(ir, subscript, index, true);
     if (below < 0 || above < 0) return read;
@@ -128,12 +124,18 @@ static Node *unclamp(void *context, Node *read) {
     guarded.kind = GUARDED;
     for (int offset = -below; offset <= above; offset++) {
       Node *place = plus_imm(ir, index, offset);
-      Node *one = unclamp(u, with_arg(ir, make(ir, guarded), 1 + d, place));
+      Node *one = unclamp_from(u, with_arg(ir, make(ir, guarded), 1 + d, place), d + 1);
       value = value ? choose(ir, binary(ir, OP_EQ, subscript, place), one, value) : one;
     }
     return value;
   }
   return read;
+}
+
+static Node *unclamp(void *context, Node *read) {
+  const Unclamping *u = context;
+  bool is_carried = read->op == OP_READ && position_in(u->carried, tensor_of(read)) >= 0;
+  return is_carried && tensor_of(read)->count == u->indices.count ? unclamp_from(u, read, 0) : read;
 }
 
 static Node *normalised(Ir *ir, Node *loop) {

@@ -104,7 +104,7 @@ static Nodes share(Scheduler *s, Group *g, Rows rows) {
     copies = knob(s->c, "ragged-terms", m->each, RAGGED_COPIES, ONE_OF(2, 4, 16));
   }
   FoldSites sites = folds_in(ir, m->each);
-  bool has_outer = sites.count == 1 && sites.items[0].chain.count > 1 &&
+  bool has_outer = !m->prelude.count && sites.count == 1 && sites.items[0].chain.count > 1 &&
                    is_rectangular(sites.items[0].chain.items[sites.items[0].chain.count - 2],
                                   sites.items[0].chain);
   if (!g->axes.count && !has_outer) shift = room;

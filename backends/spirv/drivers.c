@@ -1,6 +1,5 @@
-// Defences against drivers that are silently wrong or crash. All but one are for lavapipe, Mesa's
-// software driver, and most of those hang on a specialisation constant, so any other driver's
-// compiler removes them.
+// Defences against drivers that are silently wrong or crash. Those for lavapipe, Mesa's software
+// driver, mostly hang on a specialisation constant, so any other driver's compiler removes them.
 #include "backends/spirv/emitter.h"
 #include "runtime/vulkan/shader_abi.h"
 #include <stddef.h>
@@ -22,31 +21,51 @@ static Id hidden_number(Emitter *e, uint32_t number) {
   return emit(e, SpvOpIAdd, T_U32, WORDS(height, word_constant(e->module, number - 1)));
 }
 
+// The same integer, or bits of an f16, with nothing known of it.
+static Id hidden(Emitter *e, Type type, Id value) {
+  Id zero = emit(e, SpvOpUConvert, type, WORDS(hidden_number(e, 0)));
+  return emit(e, SpvOpBitwiseXor, type, WORDS(value, zero));
+}
+
+static bool is_wide(const Node *node) {
+  return is_integer(node->type) && type_bytes(node->type) == 8;
+}
+
+// Whether a driver may see that the float was an integer.
+static bool may_be_converted(const Node *node) {
+  return node->op == OP_CAST || node->op == OP_SELECT || node->op == OP_EXTRACT ||
+         node->op == OP_NEG || node->op == OP_ABS;
+}
+
 // NVIDIA's driver 580 turns a 64-bit product with `x & 1` into a choice, and makes that by
-// comparing with a zero whose upper half is undefined. So no driver gets to see that such a value
-// is one bit.
-Id hide_wide_bit(Emitter *e, const Node *node, Id value) {
-  if (!is_integer(node->type) || type_bytes(node->type) != 8 || node->range.lo < 0 ||
-      node->range.hi > 1)
-    return value;
-  Id zero = emit(e, SpvOpUConvert, T_U64, WORDS(hidden_number(e, 0)));
-  return emit(e, SpvOpBitwiseXor, T_U64, WORDS(value, zero));
+// comparing with a zero whose upper half is undefined. It also takes an integer through f16 and
+// back to f32 without rounding it.
+Id hide_result(Emitter *e, const Node *node, Id value) {
+  bool is_bit = is_wide(node) && node->range.lo >= 0 && node->range.hi <= 1;
+  bool is_rounded = node->op == OP_CAST && node->type == T_F16 && may_be_converted(node->args[0]);
+  return is_bit || is_rounded ? hidden(e, node->type, value) : value;
+}
+
+// The same driver finds `x % 3 - 1 >= 0` true of every 64-bit x, if it can see the constant.
+Id hide_operand(Emitter *e, const Node *user, const Node *operand, Id value) {
+  bool is_ordered = user->op == OP_LT || user->op == OP_LE;
+  return is_ordered && is_wide(operand) && operand->op == OP_CONST ? hidden(e, operand->type, value)
+                                                                   : value;
 }
 
 // Where it can see a zero, lavapipe takes x * 0 and 0 / x for zero and x / 0 for undefined.
 Id emit_float_zero(Emitter *e, Type type) {
-  Id hidden = emit(e, SpvOpConvertUToF, type, WORDS(hidden_number(e, 0)));
+  Id unknown = emit(e, SpvOpConvertUToF, type, WORDS(hidden_number(e, 0)));
   Id plain = constant(e->module, type, 0);
-  return emit(e, SpvOpSelect, type, WORDS(on_lavapipe(e->module), hidden, plain));
+  return emit(e, SpvOpSelect, type, WORDS(on_lavapipe(e->module), unknown, plain));
 }
 
 // Lavapipe orders an i64 wrongly against any constant, one that it has folded too, if it can see
 // that the i64 was extended from an i32.
 Id emit_sign_extension(Emitter *e, Id word) {
   Id plain = emit(e, SpvOpSConvert, T_I64, WORDS(word));
-  Id zero = emit(e, SpvOpUConvert, T_I64, WORDS(hidden_number(e, 0)));
-  Id hidden = emit(e, SpvOpBitwiseXor, T_I64, WORDS(plain, zero));
-  return emit(e, SpvOpSelect, T_I64, WORDS(on_lavapipe(e->module), hidden, plain));
+  Id unknown = hidden(e, T_I64, plain);
+  return emit(e, SpvOpSelect, T_I64, WORDS(on_lavapipe(e->module), unknown, plain));
 }
 
 // Lavapipe may run a branch or a loop's body for no thread at all, and then still makes the loads

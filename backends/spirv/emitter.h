@@ -134,8 +134,9 @@ void report_if(Emitter *e, Id condition, SpvOp op, size_t field, uint32_t value)
 
 // ---- drivers.c ----
 
-// Gives the same value of an elementwise node.
-Id hide_wide_bit(Emitter *e, const Node *node, Id value);
+// Both give the same value: of an elementwise node, and of an operand of one.
+Id hide_result(Emitter *e, const Node *node, Id value);
+Id hide_operand(Emitter *e, const Node *user, const Node *operand, Id value);
 Id emit_float_zero(Emitter *e, Type type);
 Id emit_sign_extension(Emitter *e, Id word);
 Id emit_load_base(Emitter *e, Id address);

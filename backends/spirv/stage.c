@@ -43,8 +43,9 @@ static Value emit_elementwise(Emitter *e, Node *node) {
   Value result = new_value(e, lanes);
   for (int lane = 0; lane < lanes; lane++) {
     Id operands[MAX_OPERANDS] = {0};
-    for (int i = 0; i < node->count; i++) operands[i] = lane_of(args[i], lane);
-    result.ids[lane] = hide_wide_bit(e, node, emit_arithmetic(e, node, operands));
+    for (int i = 0; i < node->count; i++)
+      operands[i] = hide_operand(e, node, node->args[i], lane_of(args[i], lane));
+    result.ids[lane] = hide_result(e, node, emit_arithmetic(e, node, operands));
   }
   return result;
 }
