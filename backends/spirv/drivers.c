@@ -31,26 +31,20 @@ static bool is_wide(const Node *node) {
   return is_integer(node->type) && type_bytes(node->type) == 8;
 }
 
-// Whether a driver may see that the float was an integer.
-static bool may_be_converted(const Node *node) {
-  return node->op == OP_CAST || node->op == OP_SELECT || node->op == OP_EXTRACT ||
-         node->op == OP_NEG || node->op == OP_ABS;
-}
-
 // NVIDIA's driver 580 turns a 64-bit product with `x & 1` into a choice, and makes that by
-// comparing with a zero whose upper half is undefined. It also takes an integer through f16 and
-// back to f32 without rounding it.
+// comparing with a zero whose upper half is undefined.
 Id hide_result(Emitter *e, const Node *node, Id value) {
   bool is_bit = is_wide(node) && node->range.lo >= 0 && node->range.hi <= 1;
-  bool is_rounded = node->op == OP_CAST && node->type == T_F16 && may_be_converted(node->args[0]);
-  return is_bit || is_rounded ? hidden(e, node->type, value) : value;
+  return is_bit ? hidden(e, node->type, value) : value;
 }
 
-// The same driver finds `x % 3 - 1 >= 0` true of every 64-bit x, if it can see the constant.
+// The same driver may find `x % 3 - 1 >= 0` true of every 64-bit x, if it can see the constant. And
+// it takes an f32 through f16 and back without rounding it.
 Id hide_operand(Emitter *e, const Node *user, const Node *operand, Id value) {
   bool is_ordered = user->op == OP_LT || user->op == OP_LE;
-  return is_ordered && is_wide(operand) && operand->op == OP_CONST ? hidden(e, operand->type, value)
-                                                                   : value;
+  bool is_bound = is_ordered && is_wide(operand) && operand->op == OP_CONST;
+  bool is_widened = user->op == OP_CAST && operand->type == T_F16;
+  return is_bound || is_widened ? hidden(e, operand->type, value) : value;
 }
 
 // Where it can see a zero, lavapipe takes x * 0 and 0 / x for zero and x / 0 for undefined.

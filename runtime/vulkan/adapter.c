@@ -2,7 +2,6 @@
 // a program that can use Vulkan also starts on a machine without it.
 #include "runtime/vulkan/device.h"
 #include <dlfcn.h>
-#include <stdatomic.h>
 #include <stdio.h>
 
 #define LOADER "libvulkan.so.1"
@@ -90,13 +89,14 @@ static uint64_t merit(const Physical *physical) {
   return usable << 40 | rank << 32 | physical->core.properties.apiVersion;
 }
 
-// NVIDIA's driver 580 stops working once it has been loaded some 30 times in a process. So one
-// instance is never destroyed, which keeps the driver loaded.
-static KilnStatus keep_driver_loaded(KilnContext *context) {
-  static atomic_flag is_kept = ATOMIC_FLAG_INIT;
-  static Api keeper;
-  if (atomic_flag_test_and_set(&is_kept)) return KILN_OK;
-  return load_api(context, &keeper, &(const char *){0});
+// NVIDIA's driver 580 stops working once a process has loaded it some 30 times, which the loader
+// does for each instance. So whichever of its two libraries is loaded stays until the process ends.
+static void keep_nvidia_loaded(void) {
+  const char *const names[] = {"libGLX_nvidia.so.0", "libEGL_nvidia.so.0"};
+  for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+    void *library = dlopen(names[i], RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+    if (library) dlclose(library);
+  }
 }
 
 // The caller releases the items, and unloads the API, even after a failure.
@@ -115,7 +115,7 @@ static KilnStatus find_adapters(KilnContext *context, Api *api, Adapters *adapte
   for (uint32_t i = 0; i < count; i++) {
     Physical physical;
     TRY(kiln_vk_describe(context, api, handles[i], &physical));
-    if (physical.v12.driverID == VK_DRIVER_ID_NVIDIA_PROPRIETARY) TRY(keep_driver_loaded(context));
+    if (physical.v12.driverID == VK_DRIVER_ID_NVIDIA_PROPRIETARY) keep_nvidia_loaded();
     int32_t place = adapters->count++;
     for (; place > 0 && merit(&adapters->items[place - 1]) < merit(&physical); place--)
       adapters->items[place] = adapters->items[place - 1];
