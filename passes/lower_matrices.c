@@ -92,7 +92,9 @@ static Ring *add_ring(Matrices *m, Node *operand, Node *level, int slots) {
 
 static Matrices start_matrices(Lowering *l, Node *product) {
   Type type = under_casts(product->args[1])->type;
-  return (Matrices){l, l->ir, matrix_plan(l->c, type), type,
+  const MatrixPlan *plan = matrix_plan(l->c, type);
+  if (!plan) bug("lower", "no matrix unit multiplies %s", type_name(type));
+  return (Matrices){l, l->ir, plan, type,
                     .thread =
                         make(l->ir, (Node){.op = OP_THREAD, .type = T_I64, .imm = l->threads})};
 }

@@ -82,7 +82,8 @@ static void choose_copies(Scheduler *s, const Group *g, Nodes order, int lanes, 
   if (g->sequence) return;
   // With few bytes for each point, more of them must share the arithmetic on indices.
   bool is_slight = lanes == 1 ? work_in(ir, first_write(m->each)) < LIGHT_TERM
-                              : lanes == 4 && has_narrow_data(&ir->arena, m->each, order.items[0]);
+                              : lanes == 4 && order.count > 1 &&
+                                    has_narrow_data(&ir->arena, m->each, order.items[0]);
   if (order.count > 1 && (scatters || has_neighbours(ir, m->each, order.items[1])))
     copies[1] =
         knob(s->c, "rows", m->each, STENCIL_ROWS << (is_slight && !scatters), ONE_OF(1, 2, 4, 8));

@@ -194,7 +194,7 @@ static Nodes step_tiles(Values *from, Values *to, Node *each, Nodes indices) {
   FOR_EACH (read, reads) {
     if (position_in(from->t->st.carried, tensor_of(*read)) < 0) continue;
     Node *place = *read;
-    for (int d = 0; d < own.count; d++) {
+    for (int d = 0; d < indices.count; d++) {
       int64_t offset;
       is_stencil_subscript(ir, (*read)->args[1 + d], own.items[d], tensor_of(*read)->args[d],
                            &offset);

@@ -89,7 +89,8 @@ WORKLOADS = [
         padded_attention_cost,
         cpu="B=4 S=384 H=12 E=64",
         gpu="B=32 S=1024 H=16 E=64 T=f16",
-        awkward="B=1 S=1 H=1 E=1, B=2 S=17 H=2 E=8 T=f16, B=3 S=150 H=2 E=64 T=f16, B=3 S=35 H=2 E=9",
+        awkward="B=1 S=1 H=1 E=1, B=2 S=17 H=2 E=8 T=f16, B=3 S=150 H=2 E=64 T=f16, "
+        "B=3 S=35 H=2 E=9",
         spelling="in_steps",
     ),
     further(
