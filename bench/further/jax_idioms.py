@@ -1,5 +1,8 @@
 """The further programs in JAX, each compiled whole."""
 
+from collections.abc import Callable
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 
@@ -57,8 +60,26 @@ def edges(rgb: Array) -> Values:
     return {"strength": strength.astype(jnp.uint8)}
 
 
-def equalize(image: Array) -> Values:
-    level = oracles.levels(jnp, jnp.bincount(image.ravel(), length=256), image.size)
+def count_at_once(image: Array) -> Array:
+    return jnp.bincount(image.ravel(), length=256)
+
+
+def count_by_lines(image: Array, axis: int) -> Array:
+    """Each row, or each column, has counts of its own, so that few atomics meet."""
+    line = jax.lax.broadcasted_iota(jnp.int32, image.shape, axis)
+    counts = jnp.zeros((image.shape[axis], 256), jnp.int32)
+    return counts.at[line, image].add(1, mode="promise_in_bounds").sum(0)
+
+
+def count_by_product(image: Array) -> Array:
+    """No atomics: a matrix unit counts the pairs of a high and a low half of a byte."""
+    high, low = (jax.nn.one_hot(half, 16, dtype=jnp.int8) for half in (image >> 4, image & 15))
+    pairs = jnp.einsum("ijh,ijl->ihl", high, low, preferred_element_type=jnp.int32)
+    return pairs.sum(0).ravel()
+
+
+def equalize(count: Callable[[Array], Array], image: Array) -> Values:
+    level = oracles.levels(jnp, count(image), image.size)
     return {"y": level.astype(jnp.uint8).at[image].get(mode="promise_in_bounds")}
 
 
@@ -104,7 +125,10 @@ IDIOMS = [
     Idiom("window_attention", whole(window_attention, implementation="xla"), "xla", "cpu"),
     Idiom("window_attention", whole(window_attention, implementation="cudnn"), "cudnn", "gpu"),
     Idiom("edges", whole(edges)),
-    Idiom("equalize", whole(equalize)),
+    Idiom("equalize", whole(equalize, count_at_once), "bincount"),
+    Idiom("equalize", whole(equalize, partial(count_by_lines, axis=0)), "rows"),
+    Idiom("equalize", whole(equalize, partial(count_by_lines, axis=1)), "columns"),
+    Idiom("equalize", whole(equalize, count_by_product), "product"),
     Idiom("int8_linear", whole(int8_linear)),
     Idiom("q4_matvec", whole(q4_matvec)),
     Idiom("wave", whole(wave)),

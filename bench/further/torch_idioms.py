@@ -74,12 +74,23 @@ def edges(rgb: Array) -> Values:
     return {"strength": oracles.edges(torch, rgb.int(), torch.Tensor.short)["strength"].byte()}
 
 
-def equalize(image: Array, scatter: bool) -> Values:
+def count_by_lines(pixels: Array, along: int) -> Array:
+    """Each column, or each row, has counts of its own, so that few atomics meet."""
+    counts = pixels.new_zeros((256, pixels.shape[1]) if along == 0 else (len(pixels), 256))
+    ones = pixels.new_ones(()).expand(pixels.shape)
+    return counts.scatter_add_(along, pixels.long(), ones).sum(1 - along)
+
+
+def equalize(image: Array, method: str) -> Values:
     pixels = image.flatten().int()
-    if scatter:
+    if method == "bincount":  # on a GPU it waits for the largest value, which a graph cannot do
+        count = torch.bincount(image.flatten(), minlength=256)
+    elif method == "histc":  # a GPU counts in shared memory, and a CPU takes only floats
+        count = torch.histc(pixels if pixels.is_cuda else pixels.float(), 256, 0, 256).int()
+    elif method == "scatter":
         count = pixels.new_zeros(256).index_add_(0, pixels, torch.ones_like(pixels))
     else:
-        count = torch.bincount(image.flatten(), minlength=256)
+        count = count_by_lines(pixels.view(image.shape), along=0 if method == "columns" else 1)
     level = oracles.levels(torch, count, len(pixels)).byte()
     return {"y": level.index_select(0, pixels).view(image.shape)}
 
@@ -165,8 +176,11 @@ IDIOMS = [
     Idiom("window_attention", window_masked, "masked", contenders=EAGER),
     Idiom("window_attention", window_flex, "flex", contenders=FUSED),
     Idiom("edges", whole(edges)),
-    Idiom("equalize", whole(equalize, scatter=False), "bincount", "cpu", EAGER),
-    Idiom("equalize", whole(equalize, scatter=True), "scatter"),
+    Idiom("equalize", whole(equalize, method="bincount"), "bincount", "cpu", EAGER),
+    Idiom("equalize", whole(equalize, method="scatter"), "scatter", "cpu"),
+    Idiom("equalize", whole(equalize, method="histc"), "histc"),
+    Idiom("equalize", whole(equalize, method="rows"), "rows"),
+    Idiom("equalize", whole(equalize, method="columns"), "columns"),
     Idiom("int8_linear", partial(int8_linear, floats=False), "integers"),
     Idiom("int8_linear", partial(int8_linear, floats=True), "floats", "cpu"),
     Idiom("q4_matvec", whole(q4_matvec)),
