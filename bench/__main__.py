@@ -12,12 +12,11 @@ from pathlib import Path
 from bench import launches, rings
 from bench.arrays import Arrays, TorchArrays
 from bench.check import run_packed
-from bench.commands import ROOT
 from bench.measure import SWEEPS, Session
 from bench.models import MODELS, measure_models
 from bench.pack import pack
 from bench.peers import LIBRARIES, PEERS
-from bench.program import ROUTES, SPEC_FOLDERS
+from bench.program import ROOT, ROUTES, SPEC_FOLDERS
 from bench.publish import publish
 from bench.report import Report
 from bench.timing import measure_roofline

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from bench.arrays import Arrays, Values, is_scalar
 from bench.compare import Failure
-from bench.program import ROOT as ROOT
 from bench.program import Sizes
 
 TIMEOUT_S = 300  # only to end a hang

@@ -18,8 +18,9 @@ from pathlib import Path
 from typing import Any
 
 from bench.arrays import Arrays, Values
-from bench.commands import ROOT, TIMEOUT_S, Words, argument_words, call
+from bench.commands import TIMEOUT_S, Words, argument_words, call
 from bench.compare import Failure
+from bench.program import ROOT
 
 # Memory that malloc hands back costs page faults on every call, which would swamp the peers' times.
 KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**36)}

@@ -18,8 +18,9 @@ import torch
 from huggingface_hub import snapshot_download
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from bench.commands import ROOT, CommandFailure, Words, call
+from bench.commands import CommandFailure, Words, call
 from bench.models import compile_figures, peak_mib
+from bench.program import ROOT
 from bench.timing import settle
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"

@@ -8,7 +8,8 @@ import json
 import statistics
 import time
 
-from bench.commands import ROOT, Words, call, link_with_runtime
+from bench.commands import Words, call, link_with_runtime
+from bench.program import ROOT
 from bench.report import write_json
 
 NAME = "launch"

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from bench.arrays import Arrays, Values
 from bench.builds import Build, builds_of
-from bench.commands import ROOT, save_values
+from bench.commands import save_values
 from bench.compare import Failure, compare_folder, tolerance_of
 from bench.contenders import (
     Entry,
@@ -24,7 +24,7 @@ from bench.contenders import (
     time_kiln,
 )
 from bench.peers import LIBRARIES
-from bench.program import Sizes, Workload, parse_sizes, types_of
+from bench.program import ROOT, Sizes, Workload, parse_sizes, types_of
 from bench.timing import settle
 
 PACKED_WORKLOADS = Path("workloads")

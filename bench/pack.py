@@ -18,10 +18,10 @@ from pathlib import Path
 
 from bench.builds import builds_of
 from bench.check import BATCHED_RUNNER, PACKED_CHECKS, compile_checks
-from bench.commands import ROOT, Words, call
+from bench.commands import Words, call
 from bench.compare import Failure
 from bench.measure import PACKED_WORKLOADS
-from bench.program import SPEC_FOLDERS, parse_sizes
+from bench.program import ROOT, SPEC_FOLDERS, parse_sizes
 from bench.suite import case_checks, is_file, list_checks
 from bench.workloads import ALL_WORKLOADS, choose
 

@@ -7,9 +7,10 @@ import argparse
 import json
 from pathlib import Path
 
-from bench.commands import ROOT, Words, call, link_with_runtime
+from bench.commands import Words, call, link_with_runtime
 from bench.compare import Failure
 from bench.pack import start_pack
+from bench.program import ROOT
 from bench.report import write_json
 
 NAME = "ring"

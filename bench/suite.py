@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from bench.arrays import Arrays, Values
-from bench.commands import ROOT, argument_words, save_values
+from bench.commands import argument_words, save_values
 from bench.compare import DEFAULT_TOLERANCE, Tolerance, tolerance_of
-from bench.program import SPEC_FOLDERS, Sizes, Workload, parse_sizes, types_of
+from bench.program import ROOT, SPEC_FOLDERS, Sizes, Workload, parse_sizes, types_of
 from bench.workloads import ALL_WORKLOADS
 
 

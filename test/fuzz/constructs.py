@@ -8,8 +8,8 @@ from cases import draw_case
 from terms import TYPES
 
 from bench.batch import Batch
+from bench.program import ROOT
 
-ROOT = Path(__file__).resolve().parents[2]
 PROGRAMS, CHECKED = 2000, 100
 
 FOLDS = ["sum", "prod", "max", "min", "any", "all", "argmax", "argmin"]

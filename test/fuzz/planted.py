@@ -15,8 +15,8 @@ from cases import draw_case
 from trials import FAILS, try_case
 
 from bench.batch import Batch
+from bench.program import ROOT
 
-ROOT = Path(__file__).resolve().parents[2]
 MOST_PROGRAMS = 2000
 
 
