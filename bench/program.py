@@ -36,6 +36,7 @@ class Cost:
     held: int  # bytes of inputs and outputs
     flops: int  # arithmetic operations, with an exp, a log or the like as one
     moved: int | None = None  # bytes that must pass through memory, if that is not `held`
+    integer_product: bool = False  # its rate is that of no float type
 
 
 @dataclass(frozen=True)

@@ -151,6 +151,9 @@ class Report:
                 print(f"{who}: not timed: {record['error']}")
             if record.get("too_much_memory"):
                 print(f"{who}: used more memory than a fused workload should")
+        for row in self.rows:
+            if row["floor_s"] is None:
+                print(f"{name_of(row)}: no roofline, since no rate of integer products is measured")
         by_name = summaries(self.rows, self.targets)
         for target in self.targets:
             for name, title in SUMMARY_TITLES.items():

@@ -59,7 +59,10 @@ class Roofline:
     def copy_seconds(self, cost: Cost) -> float:
         return (cost.moved or cost.held) / self.bytes_per_s
 
-    def floor_seconds(self, cost: Cost, element: str) -> float:
+    def floor_seconds(self, cost: Cost, element: str) -> float | None:
+        """None for an integer product: NumPy has no fast one by which to measure the rate."""
+        if cost.integer_product:
+            return None
         peak = self.flops_per_s.get(element, self.flops_per_s["f32"])
         return max(self.copy_seconds(cost), cost.flops / peak)
 

@@ -119,7 +119,7 @@ WORKLOADS = [
     ),
     further(
         "int8_linear",
-        lambda M, N, K: Cost(M * K + N * K + M * N + 4 * N, 2 * M * N * K),
+        lambda M, N, K: Cost(M * K + N * K + M * N + 4 * N, 2 * M * N * K, integer_product=True),
         cpu="M=512 N=1024 K=1024",
         gpu="M=4096 N=4096 K=4096",
         awkward="M=2 N=3 K=0, M=1 N=7 K=257, M=131 N=266 K=400, M=17 N=35 K=63",
