@@ -30,6 +30,13 @@ bool fail_in(const char *path, const char *format, ...) {
   return false;
 }
 
+void warn_that(const char *format, ...) {
+  va_list values;
+  va_start(values, format);
+  finish_line("warning", format, values);
+  va_end(values);
+}
+
 bool suggest(const char *format, ...) {
   va_list values;
   va_start(values, format);

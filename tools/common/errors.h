@@ -1,5 +1,5 @@
 // Errors about a command's own input, which has no line to point at. Each function prints to
-// standard error and returns false, so that a caller can `return fail_with(...)`.
+// standard error. Those for errors return false, so that a caller can `return fail_with(...)`.
 #ifndef KILN_TOOLS_COMMON_ERRORS_H
 #define KILN_TOOLS_COMMON_ERRORS_H
 
@@ -14,6 +14,7 @@ enum { EXIT_USAGE = 2 };
 
 bool fail_with(const char *format, ...) __attribute__((format(printf, 1, 2)));
 bool fail_in(const char *path, const char *format, ...) __attribute__((format(printf, 2, 3)));
+void warn_that(const char *format, ...) __attribute__((format(printf, 1, 2)));
 // Adds a remedy to the error before it.
 bool suggest(const char *format, ...) __attribute__((format(printf, 1, 2)));
 // Adds "did you mean" if a name is near. `names` is a list such as "a, b" or "a|b".

@@ -194,9 +194,30 @@ static bool refuse_option(Arena *arena, const Command *command, const char *word
   return spelling.meant && suggest("did you mean '--%s'?", spelling.meant);
 }
 
+// What a command line has given for one option.
+typedef struct {
+  const char *last;
+  bool differs; // from an earlier value
+} Given;
+
+static void note_value(Given *given, const Option *option, const char *text) {
+  if (option->form == FLAG || option->form == WORDS || option->form == SETTINGS) return;
+  given->differs |= given->last && strcmp(given->last, text) != 0;
+  given->last = text;
+}
+
+// It is no error, since a script may override its own defaults.
+static void warn_of_overridden(const Given *given) {
+  for (int row = 0; row < ROWS; row++)
+    if (given[row].differs)
+      warn_that("--%s takes one value, so only the last, '%s', is used", OPTIONS[row].name,
+                given[row].last);
+}
+
 static bool read_words(Arena *arena, Options *options, int argc, char **argv) {
   struct option names[ROWS + 1] = {0};
   char letters[2 * ROWS + 3] = "";
+  Given given[ROWS] = {0};
   describe_for_getopt(options->command, names, letters);
   for (;;) {
     const char *word = argv[optind];
@@ -211,7 +232,9 @@ static bool read_words(Arena *arena, Options *options, int argc, char **argv) {
     if (!option || is_abbreviated(option, word))
       return refuse_option(arena, options->command, word);
     if (!set_option(arena, options, option, optarg)) return false;
+    note_value(&given[option - OPTIONS], option, optarg);
   }
+  warn_of_overridden(given);
   for (; optind < argc; optind++)
     if (!add_operand(arena, options, argv[optind])) return false;
   return true;
@@ -276,8 +299,8 @@ static int run_in(Arena *arena, const Command *command, int argc, char **argv) {
 }
 
 int run_command(const Command *command, int argc, char **argv) {
-  signal(SIGXFSZ,
-         SIG_IGN); // a file that outgrows its limit is then an error that we clean up after
+  // A file that outgrows its limit is then an error that we clean up after.
+  signal(SIGXFSZ, SIG_IGN);
   Arena arena = {0};
   int status = run_in(&arena, command, argc, argv);
   arena_free(&arena);
