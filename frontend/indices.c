@@ -11,6 +11,7 @@ typedef struct {
   const Expr *first; // where the name first appears
   const Expr *range; // NULL if it is inferred
   bool started;
+  Node *node; // once it is declared, unless it is faulty
 } NewIndex;
 
 typedef struct {
@@ -39,7 +40,7 @@ static NewIndex *find_index(const IndexSet *set, const Name *name) {
 
 static void add_index(IndexSet *set, const Expr *expr) {
   if (set->found.count > MAX_INDICES) return;
-  PUSH(set->c->arena, set->found, (NewIndex){expr, expr->kind == EXPR_RANGE ? expr : NULL, false});
+  PUSH(set->c->arena, set->found, (NewIndex){expr, expr->kind == EXPR_RANGE ? expr : NULL});
 }
 
 static bool bound_by(const Enclosing *enclosing, const Name *name) {
@@ -212,8 +213,17 @@ static void declare_index(IndexSet *set, NewIndex *index) {
   }
   Node *node = lo && hi ? new_index(c->ir, lasting_name(c, index->first->name), lo, hi) : NULL;
   declare_node(c, index->first, "an index", node)->range = index->range;
+  index->node = node;
   if (node) PUSH(c->arena, set->declared, node);
   set->valid &= node != NULL;
+}
+
+// A new tensor's axes are as written, even if an extent names a later index that folds away.
+static Nodes in_written_order(const IndexSet *set) {
+  Nodes indices = {0};
+  FOR_EACH (index, set->found)
+    if (index->node) PUSH(set->c->arena, indices, index->node);
+  return indices;
 }
 
 IndexResult declare_indices(Checker *c, IndexPlace place, const Expr *owner, const Expr *operand,
@@ -232,6 +242,6 @@ IndexResult declare_indices(Checker *c, IndexPlace place, const Expr *owner, con
   }
   c->index_count += set.found.count;
   FOR_EACH (index, set.found) declare_index(&set, index);
-  *indices = set.declared;
+  *indices = place == INDICES_OF_DEFINITION ? in_written_order(&set) : set.declared;
   return set.valid ? INDICES_VALID : INDICES_FAULTY;
 }
