@@ -63,7 +63,9 @@ static void load(Checker *c, const SpecRequest *request, Spec *spec) {
   Source given = {request->path, request->text};
   const Source *source = request->text ? arena_copy(&c->ir->arena, &given, sizeof given)
                                        : read_spec_file(&c->sources, request->path);
-  if (source) check_file(c, source);
+  if (!source) return;
+  spec->source = source;
+  check_file(c, source);
   if (c->problems->errors) return;
   Symbols wanted = wanted_kernels(c, request, source);
   FOR_EACH (symbol, wanted) {

@@ -44,6 +44,7 @@ typedef struct {
 typedef struct {
   Kernels kernels; // in the order of the file
   LIST(Fixed) fixed;
+  const Source *source;     // of the file at `path`
   LIST(const char *) files; // every file read, `path` first; filled in even after an error
 } Spec;
 

@@ -15,7 +15,7 @@ typedef struct {
   Diags diags;
   Ir ir;
   LIST(Ir *) compiled; // one for each compilation
-  SpecRequest request; // that loaded the spec
+  SpecRequest request; // that loaded the spec, and can load it again
   Spec spec;
   RouteOptions routes;
   struct Evidence *evidence; // NULL unless the options name a store or a profile report

@@ -56,6 +56,22 @@ static const char *bundled_library(Arena *arena) {
   return arena_printf(arena, "%s", path);
 }
 
+static bool load_spec_file(Driver *driver, Wanted wanted) {
+  const Options *options = driver->options;
+  SpecRequest *request = &driver->request;
+  *request = (SpecRequest){.path = options->file, .kernel = options->kernel, .wanted = wanted};
+  request->library = bundled_library(driver->arena);
+  FOR_EACH (define, options->defines) {
+    PUSH(driver->arena, request->defines, (Define){define->name, define->value});
+  }
+  if (!load_spec(&driver->ir, request, &driver->diags, &driver->spec)) return false;
+  if (!strcmp(request->path, "-") || !can_read_twice(request->path)) {
+    request->path = driver->spec.source->path;
+    request->text = driver->spec.source->text;
+  }
+  return true;
+}
+
 static bool load_kernels(Driver *driver, Wanted wanted) {
   const Options *options = driver->options;
   if (names_a_model(options->file) || options->command->id == COMMAND_IMPORT)
@@ -65,13 +81,7 @@ static bool load_kernels(Driver *driver, Wanted wanted) {
   // `opt` is for IR, so it takes any file but a spec as that, such as /dev/stdin.
   if (options->command->id == COMMAND_OPT && !(suffix && !strcmp(suffix, ".kiln")))
     return load_ir(driver, wanted);
-  SpecRequest request = {.path = options->file, .kernel = options->kernel, .wanted = wanted};
-  request.library = bundled_library(driver->arena);
-  FOR_EACH (define, options->defines) {
-    PUSH(driver->arena, request.defines, (Define){define->name, define->value});
-  }
-  driver->request = request;
-  return load_spec(&driver->ir, &request, &driver->diags, &driver->spec);
+  return load_spec_file(driver, wanted);
 }
 
 static void add_sources_to_inputs(Driver *driver) {

@@ -10,7 +10,6 @@
 #include "tools/signature.h"
 #include <string.h>
 #include <strings.h>
-#include <sys/stat.h>
 
 typedef struct {
   Arena *arena;
@@ -40,12 +39,6 @@ static const Setting *use_define(Answers *answers, const char *name) {
   return define;
 }
 
-// The launch reads each argument again, which a pipe would not allow.
-static bool can_read_twice(const char *text) {
-  struct stat status;
-  return stat(text, &status) || S_ISREG(status.st_mode);
-}
-
 static Given read_input(Answers *answers, Array *array) {
   const Setting *define = use_define(answers, array->name);
   const Setting *argument = find_like(answers, answers->options->arguments, array->name);
@@ -54,6 +47,7 @@ static Given read_input(Answers *answers, Array *array) {
     return GIVEN_ERROR;
   }
   if (define) return read_array(define->value, array) ? GIVEN_CONSTANT : GIVEN_ERROR;
+  // The launch reads each argument again.
   if (argument && !can_read_twice(argument->value)) return GIVEN_NOTHING;
   if (argument) return read_array(argument->value, array) ? GIVEN_ARGUMENT : GIVEN_ERROR;
   const char *path;

@@ -18,6 +18,11 @@ bool is_same_file(const char *a, const char *b) {
          first.st_dev == second.st_dev && first.st_ino == second.st_ino;
 }
 
+bool can_read_twice(const char *path) {
+  struct stat status;
+  return stat(path, &status) || S_ISREG(status.st_mode);
+}
+
 bool make_folders(Arena *arena, const char *path) {
   for (const char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
     const char *folder = arena_strndup(arena, path, (size_t)(slash - path));
@@ -64,6 +69,15 @@ static bool may_replace(const Outputs *outputs, const Output *output) {
   return true;
 }
 
+// One spelling for each file, whether or not it exists yet. Its folder does.
+static const char *resolved_path(Arena *arena, const char *path) {
+  char resolved[PATH_MAX];
+  if (realpath(path, resolved)) return arena_printf(arena, "%s", resolved);
+  const char *name = basename(path);
+  if (!realpath(arena_printf(arena, "%.*s.", (int)(name - path), path), resolved)) return path;
+  return arena_printf(arena, "%s/%s", resolved, name);
+}
+
 Output *open_output(Outputs *outputs, const char *path) {
   if (!make_folders(outputs->arena, path)) return NULL;
   Output *output = NEW(outputs->arena, Output, 1);
@@ -74,9 +88,7 @@ Output *open_output(Outputs *outputs, const char *path) {
     output->file = fopen(path, "wbe");
     return add_output(outputs, output);
   }
-  char resolved[PATH_MAX];
-  if (exists && realpath(path, resolved))
-    output->destination = arena_printf(outputs->arena, "%s", resolved);
+  output->destination = resolved_path(outputs->arena, path);
   if (!may_replace(outputs, output)) return NULL;
   open_temporary(outputs, output, output->destination);
   if (exists && output->file) fchmod(fileno(output->file), status.st_mode & 0777);

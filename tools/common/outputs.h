@@ -23,6 +23,7 @@ typedef struct {
 } Outputs;
 
 bool is_same_file(const char *a, const char *b); // a regular one
+bool can_read_twice(const char *path);           // false for a pipe or a device
 
 // Each of these reports its failure, and gives NULL or false.
 

@@ -112,6 +112,7 @@ static bool copy_case(const Case *from, Arena *arena, Case *to) {
   int count = from->values.kernel->param_count;
   *to = *from;
   to->arena = arena;
+  to->values.weights = (Weights){0}; // the files stay the original's, which alone may close them
   to->values.arrays = NEW(arena, Array, count);
   to->values.starts = NEW(arena, Array, count);
   for (int n = 0; n < count; n++) {
