@@ -2,12 +2,12 @@
 
 import argparse
 import importlib
-import json
 import time
 from pathlib import Path
 from typing import Any
 
 from bench.commands import Words, call
+from bench.report import write_json
 
 # Each module has `measure(name, options)`, which prints and returns figures. Their "passed" says
 # whether Kiln's results were right.
@@ -35,8 +35,7 @@ def measure_models(names: list[str], options: argparse.Namespace) -> bool:
     path = options.json.with_name(f"{options.json.stem}-models.json")
     for name in names:
         figures[name] = importlib.import_module(MODELS[name]).measure(name, options)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(json.dumps({"schema_version": 1, "models": figures}, indent=2) + "\n")
+        write_json(path, {"models": figures})
     if names:
         print(f"written to {path}")
     return all(entry["passed"] for entry in figures.values())

@@ -57,7 +57,7 @@ def measure(options: argparse.Namespace, program: Path) -> bool:
             f"{target:8} {row['median_us']:9.2f} {row['p99_us']:8.2f} "
             f"{row['parked_median_us']:11.1f} {row['messages_per_second']:12,} {row['messages']:,}"
         )
-    path = options.json.with_name("ring.json")
+    path = options.json.with_name(f"{NAME}.json")
     write_json(path, {"targets": rows})
     print(f"written to {path}")
     return len(rows) == len(options.targets)

@@ -2,9 +2,9 @@
 
 from bench.further.workloads import WORKLOADS as FURTHER
 from bench.program import Workload
-from bench.twelve.workloads import WORKLOADS as WORKLOADS
+from bench.twelve.workloads import WORKLOADS as TWELVE
 
-ALL_WORKLOADS = [*WORKLOADS, *FURTHER]
+ALL_WORKLOADS = [*TWELVE, *FURTHER]
 
 
 def choose(names: list[str], on_gpu: bool = False) -> list[Workload]:

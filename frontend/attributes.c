@@ -89,7 +89,7 @@ static const Field *find_field(Checker *c, const char *attribute, const Expr *na
     names = arena_printf(c->arena, "%s%s%s", names, *names ? ", " : "", field->name);
   }
   complain(c->problems, name->loc, "'@%s' has no field '%s'", attribute, name->name->text);
-  if (spelling.meant) advise(c->problems, "did you mean '%s'?", spelling.meant);
+  advise_spelling(c->problems, &spelling);
   advise(c->problems, "its fields are %s", names);
   return NULL;
 }

@@ -18,7 +18,7 @@ typedef struct {
   SpecRequest request; // that loaded the spec, and can load it again
   Spec spec;
   RouteOptions routes;
-  struct Evidence *evidence; // NULL unless the options name a store or a profile report
+  struct Evidence *evidence; // NULL unless the options name a store or a tuning report
 } Driver;
 
 typedef LIST(Target) Targets;

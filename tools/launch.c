@@ -48,7 +48,6 @@ static bool compile_and_run(Driver *driver, Interpreter *interpreter, Launcher *
 }
 
 static bool run_on_target(Driver *driver, Interpreter *interpreter, Values *values) {
-
   Launcher launcher = {
       .arena = driver->arena, .values = values, .reference = &interpreter->reference};
   if (has_word(driver->options->targets, "ref")) return run_job(&launcher, driver->options);

@@ -58,17 +58,17 @@ static const char *bundled_library(Arena *arena) {
 
 static bool load_spec_file(Driver *driver, Wanted wanted) {
   const Options *options = driver->options;
-  SpecRequest *request = &driver->request;
-  *request = (SpecRequest){.path = options->file, .kernel = options->kernel, .wanted = wanted};
-  request->library = bundled_library(driver->arena);
+  SpecRequest request = {.path = options->file, .kernel = options->kernel, .wanted = wanted};
+  request.library = bundled_library(driver->arena);
   FOR_EACH (define, options->defines) {
-    PUSH(driver->arena, request->defines, (Define){define->name, define->value});
+    PUSH(driver->arena, request.defines, (Define){define->name, define->value});
   }
-  if (!load_spec(&driver->ir, request, &driver->diags, &driver->spec)) return false;
-  if (!strcmp(request->path, "-") || !can_read_twice(request->path)) {
-    request->path = driver->spec.source->path;
-    request->text = driver->spec.source->text;
+  if (!load_spec(&driver->ir, &request, &driver->diags, &driver->spec)) return false;
+  if (!strcmp(request.path, "-") || !can_read_twice(request.path)) {
+    request.path = driver->spec.source->path;
+    request.text = driver->spec.source->text;
   }
+  driver->request = request;
   return true;
 }
 

@@ -9,7 +9,7 @@ static const uint32_t SEMANTICS[] = {
                       SpvMemorySemanticsUniformMemoryMask,
 };
 
-Id emit_counting(Emitter *e, Node *node) {
+Id emit_counter_access(Emitter *e, Node *node) {
   Module *m = e->module;
   Node *offset = node->args[1];
   Id place = resize_integer(e, T_U64, offset->type, scalar_of(e, offset));

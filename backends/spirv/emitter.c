@@ -20,7 +20,7 @@ Id emit(Emitter *e, SpvOp op, Type type, Words operands) {
   return emit_typed(e, op, type_id(e->module, type), operands);
 }
 
-void start_block(Emitter *e, Id label) {
+static void start_block(Emitter *e, Id label) {
   emit_void(e, SpvOpLabel, WORDS(label));
   e->label = label;
 }

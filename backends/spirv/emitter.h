@@ -1,7 +1,7 @@
 // The state of translating one stage into one function, shared by the files that do it: stage.c
-// (values and control flow), arithmetic.c, memory.c, invocation.c, matrices.c and drivers.c, over
-// the instructions of emitter.c. A vector is a list of scalars here, since a GPU thread has no
-// vector arithmetic.
+// (values and control flow), arithmetic.c, memory.c, counters.c, invocation.c, matrices.c and
+// drivers.c, over the instructions of emitter.c. A vector is a list of scalars here, since a GPU
+// thread has no vector arithmetic.
 #ifndef KILN_BACKENDS_SPIRV_EMITTER_H
 #define KILN_BACKENDS_SPIRV_EMITTER_H
 
@@ -39,7 +39,6 @@ typedef struct {
 void emit_void(Emitter *e, SpvOp op, Words operands);
 Id emit_typed(Emitter *e, SpvOp op, Id type, Words operands);
 Id emit(Emitter *e, SpvOp op, Type type, Words operands);
-void start_block(Emitter *e, Id label);
 Id global_variable(Emitter *e, SpvStorageClass storage, Id type);
 
 Value new_value(Emitter *e, int lanes);
@@ -107,11 +106,14 @@ Value emit_load(Emitter *e, Node *load);
 void emit_store(Emitter *e, Node *store);
 void emit_atomic(Emitter *e, Node *atomic);
 Id emit_exchange(Emitter *e, Node *exchange);
-// counters.c: an `advance` or an `observe`.
-Id emit_counting(Emitter *e, Node *node);
 void emit_barrier(Emitter *e, SpvScope scope);
 // A pointer to 16 bytes of a `shared` that matrices are moved to or from.
 Id shared_chunk(Emitter *e, const Node *shared, Id number);
+
+// ---- counters.c ----
+
+// An `advance` or an `observe`.
+Id emit_counter_access(Emitter *e, Node *node);
 
 // ---- matrices.c ----
 

@@ -215,7 +215,7 @@ static void emit_statement(Emitter *e, Node *node) {
   case OP_ATOMIC: emit_atomic(e, node); break;
   case OP_EXCHANGE: define(e, node, single(e, emit_exchange(e, node))); break;
   case OP_ADVANCE:
-  case OP_OBSERVE: define(e, node, single(e, emit_counting(e, node))); break;
+  case OP_OBSERVE: define(e, node, single(e, emit_counter_access(e, node))); break;
   case OP_SHUFFLE: define(e, node, single(e, emit_shuffle(e, node))); break;
   case OP_BARRIER: emit_barrier(e, SpvScopeWorkgroup); break;
   case OP_INSTRUCTION: emit_matrix_instruction(e, node); break;

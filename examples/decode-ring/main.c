@@ -1,7 +1,7 @@
 // Generates tokens with a ring, one token a message, from a small model with random weights. The
 // prompt's tokens are known, so they are all sent at once. After that each reply is the next
-// message. It checks the tokens against ordinary launches of the same kernel. Usage: generate
-// [cpu|vulkan|cuda]
+// message. It checks the tokens against ordinary launches of the same kernel.
+// Usage: generate [cpu|vulkan|cuda]
 
 #include "generate.h" // written by `kiln compile`
 

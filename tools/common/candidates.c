@@ -75,7 +75,7 @@ static bool make_inputs(Measuring *m, ExtentsOf *extents_of) {
       expected_from_json(arena, &m->values, json_object_get(m->inputs, "expected"), &m->expected))
     return true;
   fail_in(m->options.file, "these are not the inputs that its expected outputs were made from");
-  return suggest("give the same files as 'kiln tune --pack' had");
+  return suggest("give the same files as 'kiln tune --pack' had, and any weights with --weights");
 }
 
 static bool race_candidates(Measuring *m) {

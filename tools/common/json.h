@@ -7,7 +7,7 @@
 
 // An object that holds only `schema_version`.
 json_t *new_report(void);
-// Whether a report that was read from the file is of no later version than ours. If it is, says so.
+// Returns false after reporting that a report from that file has a later version than ours.
 bool check_report_version(const char *path, const json_t *report);
 // Prints the report to standard output, and releases it.
 bool print_report(json_t *report);

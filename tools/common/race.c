@@ -8,8 +8,6 @@
 #include <string.h>
 
 enum { FIRST_PAIRS = 3, LEAST_FINAL_PAIRS = 9, MOST_FINAL_PAIRS = 101, USUAL_BUDGET_S = 60 };
-// A smaller gain is within what the placing of code and data in memory can do.
-static const double LEAST_SPEEDUP = 1.02;
 // After its first turns, a slower candidate gets no more.
 static const double HOPELESS_SPEEDUP = 0.95;
 // The first heat's share of the time, and a confirmation's share of the budget.

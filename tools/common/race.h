@@ -1,13 +1,16 @@
 // Finds the fastest of some candidate schedules by successive halving. `kiln tune` and `kiln-run`
 // both use it, with a Stand in a Worker.
 //
-// A candidate is a JSON object, as in a profile report (docs/tuning.md). It starts with its
+// A candidate is a JSON object, as in a tuning report (docs/tuning.md). It starts with its
 // "schedule", and gains a "status" and times. Only one whose status is "confirmed" may be used.
 #ifndef KILN_TOOLS_COMMON_RACE_H
 #define KILN_TOOLS_COMMON_RACE_H
 
 #include "tools/common/stand.h"
 #include "tools/common/worker.h"
+
+// A smaller gain is within what the placing of code and data in memory can do.
+#define LEAST_SPEEDUP 1.02
 
 // Fill in the first group of fields and zero the rest. End it with `stop_worker`.
 typedef struct Race Race;

@@ -46,7 +46,6 @@ static bool read_gauge(Stand *stand, KilnContext *context, const KilnKernel *gau
 }
 
 static int workers_of(const Stand *stand, bool is_gpu) {
-
   if (is_gpu) return GPU_WORKERS;
   return stand->options->threads ? (int)stand->options->threads : kiln_cpu_default_threads();
 }

@@ -127,6 +127,7 @@ bool compile_plan(Plan *plan, const Target *target, Compilation *compilation, Va
   price_variant(plan, first, variant);
   if (schedule) variant->schedule = spell_schedule(plan->driver->arena, *schedule);
 
-  return !first_record(plan) || (schedule && plan->tuned.count == 1 && !schedule->count) ||
-         !plan->kernel->sizes.count || add_other_classes(plan, target, compilation, variant);
+  bool is_only_default = schedule && plan->tuned.count == 1 && !schedule->count;
+  if (!first_record(plan) || is_only_default || !plan->kernel->sizes.count) return true;
+  return add_other_classes(plan, target, compilation, variant);
 }

@@ -168,7 +168,7 @@ static bool check_report(Arena *arena, const char *path, json_t *report) {
                                json_object_get(report, "schema_version"));
   json_decref(current);
   if (!key_of_head(arena, report, &key) || !candidate_of(report, 0))
-    return fail_in(path, "this is not a profile report") ||
+    return fail_in(path, "this is not a tuning report") ||
            suggest("write one with 'kiln-run LIB.so --tune PATH'");
   if (!is_current) return fail_in(path, "its schema_version is not one that this Kiln reads");
   for (size_t n = 0; candidate_of(report, n); n++)

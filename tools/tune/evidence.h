@@ -1,4 +1,4 @@
-// The tuner's records: made from a profile report, written to the store, and read from either.
+// The tuner's records: made from a tuning report, written to the store, and read from either.
 //
 // A report's head says what was tuned, and on which "adapter". Each of its candidates gives
 //   - a progress record, so that no search tries it again;

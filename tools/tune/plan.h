@@ -48,7 +48,7 @@ Plan *make_plan(Driver *driver, const Kernel *kernel, const Target *target);
 // Gives the target those of a calibration record. False, with nothing reported, if some are
 // missing.
 bool take_rates(json_t *rates, Target *target);
-// What `-D` has fixed of a kernel, as in "M=4,N=9".
+// The values that `-D` has fixed in a kernel, as in "4,9". Names are in no record.
 const char *spell_fixed(const Driver *driver, const Kernel *kernel);
 
 // apply.c

@@ -7,8 +7,6 @@
 
 // A schedule that the model finds this much slower than the best is not measured.
 static const double PRUNED_RATIO = 1.5;
-// Trials that gained at least this much are combined.
-static const double USEFUL_SPEEDUP = 1.02;
 enum { MOST_COMBINED = 5, PAIRS = 64, POOL_RATIO = 2 };
 // After this many moves that change nothing, a knob is taken to be of a version that does not run.
 enum { IDLE_MOVES = 2 };
@@ -118,7 +116,7 @@ static void combine_trials(Thinker *t) {
     map_put(&t->signatures, hash_of(member_text(trial, "signature")), trial);
     FOR_EACH (move, schedule)
       map_put(&t->old_moves, hash_of(spell_schedule(t->arena, (Schedule){move, 1, 1})), trial);
-    if (member_number(trial, "speedup") >= USEFUL_SPEEDUP && !has_status(trial, "unconfirmed"))
+    if (member_number(trial, "speedup") >= LEAST_SPEEDUP && !has_status(trial, "unconfirmed"))
       PUSH(t->arena, gains, (Idea){IDEA_COMBINED, -member_number(trial, "speedup"), text, NULL});
   }
   sort_ideas(gains);

@@ -8,8 +8,8 @@
 enum { ROUND_CANDIDATES = 10 };
 // Of the time left, for thinking of a round's candidates.
 static const double PROPOSING_SHARE = 0.1;
-// A challenger must seem this much faster than the best, and than the default.
-static const double MARGIN = 1.01, LEAST_SPEEDUP = 1.02;
+// A challenger must seem this much faster than the best.
+static const double MARGIN = 1.01;
 
 static bool recall(Session *s) {
   Key adapter;

@@ -16,7 +16,7 @@ typedef struct {
   Interpreter *interpreter;
   Values values;
   Expected expected;
-  json_t *head; // of the profile report
+  json_t *head; // of the tuning report
   Worker planner;
   Map loaded; // in the stand's process: code, by the hash of its schedule
 

@@ -27,7 +27,7 @@ static void print_outcome(const char *build, json_t *outcome) {
          member_text(outcome, "schedule"));
 }
 
-// Completes a profile report, shows it, and releases it.
+// Completes a tuning report, shows it, and releases it.
 static bool conclude(const Options *options, Store *store, json_t *report) {
   json_t *best = json_object_get(report, "default"), *candidate;
   int dropped = 0;

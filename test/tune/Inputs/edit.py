@@ -1,4 +1,4 @@
-"""Edits profile reports and exported records, so that no test depends on a real time."""
+"""Edits tuning reports and exported records, so that no test depends on a real time."""
 
 import json
 import sys
