@@ -229,7 +229,7 @@ static void load_matrix(Matrices *m, Node *matrix, Factor f, Node *first, int si
 }
 
 static bool holds_queries(const Matrices *m, const Ring *ring) {
-  return m->ring_count == 3 && ring == m->rings;
+  return m->has_queries && ring == m->rings;
 }
 
 // Queries only pass through shared memory, before the other rings need it.

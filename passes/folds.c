@@ -113,11 +113,13 @@ bool can_be_extent(const Node *index, Nodes others) {
   return true;
 }
 
+bool same_range(Ir *ir, const Node *index, const Node *other) {
+  return same_value(ir, lo_of(index), lo_of(other)) && same_value(ir, hi_of(index), hi_of(other));
+}
+
 bool same_domain(Ir *ir, Nodes a, Nodes b) {
   for (int i = 0; i < a.count && a.count == b.count; i++)
-    if (!is_rectangular(a.items[i], a) || !same_value(ir, lo_of(a.items[i]), lo_of(b.items[i])) ||
-        !same_value(ir, hi_of(a.items[i]), hi_of(b.items[i])))
-      return false;
+    if (!is_rectangular(a.items[i], a) || !same_range(ir, a.items[i], b.items[i])) return false;
   return a.count == b.count;
 }
 
@@ -127,10 +129,8 @@ Node *with_sums_together(Ir *ir, Node *each) {
   FOR_EACH (site, sites) {
     Node *index = site->chain.items[0];
     if (loops || site->is_shared || site->around.count > indices_of(each).count ||
-        site->chain.count > 1 || !is_plain_sum(site->node))
-      return each;
-    if (lo_of(index) != lo_of(sites.items[0].chain.items[0]) ||
-        hi_of(index) != hi_of(sites.items[0].chain.items[0]))
+        site->chain.count > 1 || !is_plain_sum(site->node) ||
+        !same_range(ir, index, sites.items[0].chain.items[0]))
       return each;
   }
   FOR_EACH (site, sites)

@@ -41,6 +41,7 @@ bool is_known_on_host(const Node *value, Nodes indices);
 bool is_rectangular(const Node *index, Nodes others);
 // Whether it is known at the launch too, as the extents of a temporary must be.
 bool can_be_extent(const Node *index, Nodes others);
+bool same_range(Ir *ir, const Node *index, const Node *other);
 bool same_domain(Ir *ir, Nodes a, Nodes b);
 
 #endif

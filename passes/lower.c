@@ -147,7 +147,7 @@ static bool is_stencil_fold(Lowering *l, Node *stage) {
 void lower_task(Lowering *l, Node *stage, Node *task) {
   Lowering outer = *l;
   Nodes written = tensors_written(l->arena, stage);
-  l->stage = stage;
+  l->folds = nodes_with_op(l->arena, stage, OP_FOLD);
   l->threads = (int)stage->imm;
   l->alive = NULL;
   l->is_cold = l->worker != NULL; // one copy of each loop, so that a megakernel stays small

@@ -61,7 +61,7 @@ typedef struct {
 
   // In a stage:
   Scope *host;
-  Node *stage;
+  Nodes folds;
   int threads;
   Nodes task_places; // the values of its indices, from the last
   Map written, volatility, runs;

@@ -344,13 +344,14 @@ static void end_blocks(Lowering *l, void *context, Node *steps) {
   FOR_EACH (f, ((Together *)context)->sums) end_block(l, f, steps);
 }
 
-// On a GPU, sums that share an index run in one loop, which loads their terms once and together.
+// Sums that share an index run in one loop, which loads their terms once and together. One
+// that reads what the stage writes must wait for its turn.
 static bool lower_sums_together(Lowering *l, Node *first) {
   Ir *ir = l->ir;
-  Nodes folds = l->threads > 1 ? nodes_with_op(l->arena, l->stage, OP_FOLD) : (Nodes){0},
-        sums = {0};
-  FOR_EACH (sum, folds)
+  Nodes sums = {0};
+  FOR_EACH (sum, l->folds)
     if ((*sum)->args[0] == first->args[0] && is_plain_sum(*sum) && sums.count < MAX_PARTS &&
+        !is_volatile(l, *sum) &&
         same_nodes((Nodes){(*sum)->free, (*sum)->free_count, 0},
                    (Nodes){first->free, first->free_count, 0}))
       PUSH(l->arena, sums, *sum);

@@ -275,13 +275,14 @@ static Node *lower_new_value(Lowering *l, Node *node) {
   case OP_FOLD:
     if (layout_of(ir, node->args[0]).spread == SPREAD_BALANCED)
       lower_balanced(l, node);
+    else if (!is_for_matrix_unit(ir, node))
+      lower_fold(l, node);
     else
-      (is_for_matrix_unit(ir, node) ? lower_matrix_product : lower_fold)(l, node);
+      (node->args[1]->uses & USES_LOOP ? lower_attention : lower_matrix_product)(l, node);
     return remembered(l, node);
   case OP_PICK:
     if (node->args[0]->op == OP_LOOP) return lower_loop(l, node);
-    (is_for_matrix_unit(ir, node->args[0]) ? lower_matrix_attention : lower_online)(l,
-                                                                                    node->args[0]);
+    (is_for_matrix_unit(ir, node->args[0]) ? lower_attention : lower_online)(l, node->args[0]);
     return remembered(l, node);
   case OP_RUNNING: return lower_running(l, node);
   case OP_AFTER: return lower_value(l, run_after(l, node));

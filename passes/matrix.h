@@ -102,6 +102,7 @@ struct Matrices {
   int ring_count, bytes;
   Node *memory, *base; // the atom's own
   Node *thread;
+  bool has_queries; // the first ring is filled once, and stays
   bool takes_shortcut;
   struct Cooperation *own;
 };
@@ -109,6 +110,8 @@ struct Matrices {
 // For bytes, f16, bf16 or f32. Where the target has no matrix unit for the type, the plan is a
 // plain one, whose `product` is all zero; or, for bytes, NULL.
 const MatrixPlan *matrix_plan(const Compilation *c, Type type);
+// The elements in 16 bits.
+static inline int packing_of(Type type) { return 2 / type_bytes(type); }
 int slot_bytes(const Matrices *m, const Ring *ring);
 // The position in `cells` of a thread's element: its copy of the row and of the column, and its
 // lane.
@@ -117,11 +120,44 @@ int cell_at(int columns, int row, int column, int lane);
 int row_dimension(Node *read, Node *row_index);
 // The f32 value that a weight rounds to that type and widens again, or NULL if it does not.
 Node *unrounded(Node *weight, Type type);
+// The term of a fold over keys that multiplies values, or NULL.
+static inline Node *term_with_values(const Node *over_keys) {
+  return over_keys->op == OP_FOLD ? over_keys->args[1]
+         : over_keys->count == 5  ? over_keys->args[4]
+                                  : NULL;
+}
 Window window_of(Matrices *m, const Ring *ring);
 
-// lower_matrices.c. These two remember their value at every point.
+// A loop over slices of `index`, each of which needs a tile of the rings first..end. The rings
+// before those are filled once.
+typedef struct {
+  Matrices *m;
+  Node *index, *lo, *steps;
+  int first, end, slots, ahead;
+  Node *counter;
+} Stream;
+
+// lower_matrices.c
+Node *under_casts(Node *value);
+int64_t step_of(Ir *ir, const Node *index);
+// A product's operands, the one with the rows first.
+void sort_operands(Ir *ir, Node *product, Node *operands[2]);
+Matrices start_matrices(Lowering *l, Node *product);
+Ring *add_ring(Matrices *m, Node *operand, Node *level, int slots);
+Sums new_sums(Matrices *m, TileShape shape, int columns);
+// The first of the two cells at the point that is being lowered, and their values.
+int current_cell(Lowering *l, const Sums *sums, const Node *row, const Node *column);
+Node *get_pair(Lowering *l, const Sums *sums, int cell);
+// Opens the loop's body, with its step's tiles in place.
+Stream open_stream(Matrices *m, Node *index, Node *lo, Node *hi, int first, int end, int lag);
+void close_stream(Stream *s);
+Node *slot_of(const Stream *s, Node *step);
+Node *start_of(const Stream *s, Node *step);
+void feed_rings(Stream *s, Node *step, int first, int end);
+
+// These two, of which the second is lower_attention.c, remember their value at every point.
 void lower_matrix_product(Lowering *l, Node *fold);
-void lower_matrix_attention(Lowering *l, Node *online);
+void lower_attention(Lowering *l, Node *over_keys);
 
 // matrix_atoms.c
 extern const MatrixPlan warp_matrices, wide_matrices;

@@ -40,9 +40,6 @@ static Nodes words_from(Matrices *m, Instruction kind, int count, Nodes inputs) 
   return words;
 }
 
-// The elements in a column.
-static int packing_of(Type type) { return 2 / type_bytes(type); }
-
 static int signs_of(Factor a, Factor b) {
   return (a.ring->read->type == T_I8) | (b.ring->read->type == T_I8) << 1;
 }

@@ -43,9 +43,7 @@ static Node *take_sums(Ir *ir, Node *each, Node *maximum, Node *peak, Node **top
         terms.count == MAX_SUMS)
       continue;
     if (site->is_conditional && sum->uses & USES_GUARD) continue;
-    if (site->around.count > indices_of(each).count || lo_of(own) != lo_of(index) ||
-        hi_of(own) != hi_of(index))
-      continue;
+    if (site->around.count > indices_of(each).count || !same_range(ir, own, index)) continue;
     Node *term = replace(ir, sum->args[1], own, index);
     if (!is_softmax_term(ir, term, maximum->args[1], peak)) continue;
     // The plain total goes first.
@@ -124,7 +122,8 @@ Node *fold_online(Ir *ir, const Group *g) {
   Nodes reads = maximum && !has_halo(g) ? nodes_with_op(&ir->arena, each, OP_READ) : (Nodes){0};
   FOR_EACH (read, reads)
     if (tensor_of(*read) == tensor_of(maximum))
-      return take_sums(ir, each, value_at(ir, maximum, *read), *read, &top);
+      return take_sums(ir, rewrite(ir, each, move_factors, ir),
+                       rewrite(ir, value_at(ir, maximum, *read), move_factors, ir), *read, &top);
   return NULL;
 }
 

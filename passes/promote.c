@@ -181,9 +181,23 @@ static bool stay(Compilation *c, const char *reason) {
   return false;
 }
 
-// A CPU's workers stay between stages on every route, and one stage has nothing to wait for.
+// A CPU's workers stay between stages on every route, and one stage has nothing to wait for. A
+// megakernel is one routine, whose time to compile grows faster than its length.
 static bool can_be_resident(const Compilation *c) {
-  return c->target->group_threads > 1 && tally_kernel(c, GUESSED_TRIPS).queue_len > 1;
+  enum { MOST_STAGES = 512 };
+  int stages = 0;
+  FOR_EACH (stage, c->report.stages) stages += stage->is_usual;
+  return c->target->group_threads > 1 && stages <= MOST_STAGES &&
+         tally_kernel(c, GUESSED_TRIPS).queue_len > 1;
+}
+
+// A megakernel's loops run outside its tasks, so it is no match for a form that has them all
+// inside.
+static bool has_only_sunk_loops(const Compilation *form) {
+  Nodes loops = nodes_with_op(&form->kernel->ir->arena, form->kernel->body, OP_FOR);
+  bool has_sunk = false;
+  FOR_EACH (loop, loops) has_sunk |= (*loop)->imm == IS_SUNK;
+  return has_sunk && tally_kernel(form, GUESSED_TRIPS).queue_len == tally_kernel(form, 1).queue_len;
 }
 
 static bool lacks_certificate(const Compilation *c) {
@@ -250,6 +264,7 @@ static bool make_fused(Compilation *c, Compilation *form) {
   c->choice.promoted_ns = price_form(form, ROUTE_FUSED);
   if (form->residence.prefers && !c->asked.is_forced) keep_dispatch_for_small(c, form);
   if (!can_be_resident(c) || lacks_certificate(c)) return true;
+  if (!c->asked.is_forced && has_only_sunk_loops(form)) return true;
   if (!make_megakernel(c, form, false, &together)) return false;
   Node *needs = together.residence.needs ? together.residence.needs : bool_const(ir, true);
   Node *pays =

@@ -253,6 +253,11 @@ Nodes tile_matrices(Scheduler *s, Group *g);
 // tile_contraction.c
 // A stage for a GPU that takes the operands through shared memory; empty if there is none.
 Nodes tile_contraction(Scheduler *s, Group *g);
+// The tiles of that shape, as far as some hundreds; or NULL if the rows are a fold's.
+Node *count_tiles(Ir *ir, const Group *g, const Contraction *c, int rows, int columns);
+// Cuts the folds into chunks of that many terms. `tile` gives no stages for one that it cannot
+// take.
+Nodes tile_chunks(Scheduler *s, Group *g, Node *terms, Version *tile);
 bool runs_along(Ir *ir, Node *operand, Node *index);
 
 // tile_scatter.c

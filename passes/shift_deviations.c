@@ -22,7 +22,7 @@ static bool is_mean_of(Ir *ir, Node *mean, Node *index, Node *term) {
   for (int n = 0; n < 2 && (mean->op == OP_DIV || mean->op == OP_MUL); n++) {
     Node *sum = mean->args[n], *own = is_plain_sum(sum) ? sum->args[0] : NULL;
     if (own && mean->args[!n] == (mean->op == OP_MUL ? reciprocal : count) &&
-        (mean->op == OP_MUL || !n) && lo_of(own) == lo_of(index) && hi_of(own) == hi_of(index) &&
+        (mean->op == OP_MUL || !n) && same_range(ir, own, index) &&
         replace(ir, sum->args[1], own, index) == term)
       return true;
   }

@@ -23,7 +23,8 @@ static Node *take_factors(Ir *ir, Node *node, Node *index, Node **taken, int dep
 
 // Only a factor from memory is worth moving, as a softmax's total is: the rest of the product may
 // then be a contraction. An inner sum keeps its factors, so that it stays one chain with the outer.
-static Node *move_factors(Ir *ir, Node *sum) {
+Node *move_factors(void *ir, Node *sum) {
+  if (sum->op != OP_FOLD || sum->kind != COMBINE_SUM || !is_float(sum->type)) return sum;
   Node *index = sum->args[0], *taken = NULL,
        *rest = take_factors(ir, sum->args[1], index, &taken, 0);
   if (!taken || !rest || rest->op != OP_MUL || !(taken->uses & USES_MEMORY)) return sum;
@@ -75,8 +76,7 @@ static Node *simplify_node(void *context, Node *node) {
     if (is_int(is_nonempty(ir, node->args[0]), 0))
       return node->kind >= COMBINE_ARGMAX ? index_const(ir, -1)
                                           : identity_of(ir, node->kind, node->type);
-    node = anchor_window(ir, node);
-    return node->kind == COMBINE_SUM && is_float(node->type) ? move_factors(ir, node) : node;
+    return move_factors(ir, anchor_window(ir, node));
   case OP_EACH: return assign_plainly(ir, node);
   default: return canonical(ir, node);
   }

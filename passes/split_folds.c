@@ -147,10 +147,9 @@ static bool can_split(Ir *ir, Node *each, const FoldSite *site) {
          length_of(ir, site->chain.items[0])->range.hi > 1;
 }
 
-static bool runs_beside(const FoldSite *site, const FoldSite *other) {
-  Node *index = site->chain.items[0], *own = other->chain.items[0];
-  return is_plain_sum(site->node) && is_plain_sum(other->node) && lo_of(own) == lo_of(index) &&
-         hi_of(own) == hi_of(index);
+static bool runs_beside(Ir *ir, const FoldSite *site, const FoldSite *other) {
+  return is_plain_sum(site->node) && is_plain_sum(other->node) &&
+         same_range(ir, site->chain.items[0], other->chain.items[0]);
 }
 
 // Plain sums over one range share their chunks and their index, and so their loads.
@@ -169,7 +168,7 @@ Nodes split_folds_by(const Scheduler *s, Node *each, Node *terms) {
         new_index(ir, index->name, start, lesser(ir, plus(ir, start, length), hi_of(index)));
     Partial p = {ir, joined(ir, one_node(ir, chunk), site->around), {0}, each};
     for (const FoldSite *other = site; other < sites.items + sites.count; other++) {
-      if (other != site && !(runs_beside(site, other) && can_split(ir, each, other))) continue;
+      if (other != site && !(runs_beside(ir, site, other) && can_split(ir, each, other))) continue;
       PUSH(&ir->arena, from, other->node);
       PUSH(&ir->arena, to, join_chunks(&p, replace(ir, other->node, other->chain.items[0], range)));
     }

@@ -10,6 +10,9 @@ enum {
   SHORT_COPIES = 8,
   RAGGED_SHIFT = 2, // 4 threads with 8 terms each take most sparse rows in one step
   RAGGED_COPIES = 8,
+  BLOCK_GRAIN = 8, // which is the most lanes
+  LONGEST_BLOCK = 64,
+  BLOCK_ROWS = 4, // share the loads of their blocks' other operand
 };
 
 typedef enum { ROWS_WIDE, ROWS_SHORT, ROWS_NARROW } Rows;
@@ -18,20 +21,28 @@ static bool is_ragged(const Group *g) {
   return g->axes.count && !root_of(g)->prelude.count && hi_of(g->shared.items[0])->uses;
 }
 
-// A statement's only fold may use threads beyond those of its innermost index. Gives the condition
-// for being the first of them.
+static const FoldSite *only_fold(Ir *ir, const Member *m) {
+  FoldSites sites = folds_in(ir, m->each);
+  return !m->prelude.count && sites.count == 1 ? sites.items : NULL;
+}
+
+// A statement's only fold may use threads beyond those of its innermost index, along this one.
+static Node *outer_of_chain(Ir *ir, const Member *m) {
+  const FoldSite *site = only_fold(ir, m);
+  Node *outer = site && site->chain.count > 1 ? site->chain.items[site->chain.count - 2] : NULL;
+  return outer && is_rectangular(outer, joined(ir, site->around, site->chain)) ? outer : NULL;
+}
+
+// Gives the condition for being the first of those threads.
 static Node *spread_chain(Scheduler *s, Group *g, Threads *t) {
   Ir *ir = s->ir;
   Member *m = root_of(g);
-  FoldSites sites = folds_in(ir, m->each);
-  if (m->prelude.count || sites.count != 1) return bool_const(ir, true);
-  Nodes chain = sites.items[0].chain;
-  if (chain.count == 1 && hi_of(chain.items[0])->uses && g->axes.count == 1 &&
-      sites.items[0].node->op == OP_FOLD)
+  const FoldSite *site = only_fold(ir, m);
+  if (site && site->chain.count == 1 && hi_of(site->chain.items[0])->uses && g->axes.count == 1 &&
+      site->node->op == OP_FOLD)
     m->choices.items[0].layout.spread = SPREAD_BALANCED;
-  Node *outer = chain.count > 1 ? chain.items[chain.count - 2] : NULL;
-  if (!outer || !is_rectangular(outer, joined(ir, sites.items[0].around, chain)))
-    return bool_const(ir, true);
+  Node *outer = outer_of_chain(ir, m);
+  if (!outer) return bool_const(ir, true);
   Node *most = index_const(ir, g->axes.count ? __builtin_ctz(WARP) : group_shift(s));
   Node *room = clamped(ir, minus(ir, most, t->used), 0, group_shift(s));
   Layout layout = take_threads(
@@ -52,10 +63,34 @@ static bool reads_packed(Ir *ir, const Group *g) {
   return false;
 }
 
+// The index of a short fold inside each term, along which memory runs, as it does in a block of
+// quantised weights; or NULL. A thread then takes whole blocks, each in vectors.
+static Node *block_index(Ir *ir, const Group *g) {
+  const Member *m = root_of(g);
+  FoldSites sites = folds_in(ir, m->each);
+  if (m->prelude.count || sites.count != 2) return NULL;
+  const FoldSite *inner = &sites.items[1];
+  Node *index = inner->chain.items[0], *length = hi_of(index);
+  bool is_short = is_int(lo_of(index), 0) && is_const(length) && length->imm > 0 &&
+                  length->imm <= LONGEST_BLOCK && length->imm % BLOCK_GRAIN == 0;
+  return is_short && inner->node->op == OP_FOLD && inner->chain.count == 1 &&
+                 overlap(inner->around, g->shared) &&
+                 accesses_along(ir, m, one_node(ir, index)).count
+             ? index
+             : NULL;
+}
+
+// The indices along which a thread's vectors run.
+static Nodes laned_terms(Ir *ir, const Group *g) {
+  Node *block = block_index(ir, g);
+  return block ? one_node(ir, block) : g->shared;
+}
+
 static int row_lanes(Scheduler *s, const Group *g) {
-  int lanes = widest_lanes(s, accesses_along(s->ir, root_of(g), g->shared));
-  return reads_packed(s->ir, g) ? knob(s->c, "packed-lanes", root_of(g)->each, 8, ONE_OF(4, 16))
-                                : lanes;
+  int lanes = widest_lanes(s, accesses_along(s->ir, root_of(g), laned_terms(s->ir, g)));
+  return reads_packed(s->ir, g) && !block_index(s->ir, g)
+             ? knob(s->c, "packed-lanes", root_of(g)->each, 8, ONE_OF(4, 16))
+             : lanes;
 }
 
 static int row_copies(const Scheduler *s, const Group *g, int lanes) {
@@ -72,8 +107,9 @@ static int jammed_rows(Scheduler *s, const Group *g, Rows rows) {
   FOR_EACH (index, g->shared)
     if (!is_rectangular(*index, g->axes)) return 1; // one step would not cover both rows' ranges
   if (rows == ROWS_SHORT) return knob(s->c, "short-rows", m->each, 2, ONE_OF(1));
+  int usual = block_index(s->ir, g) ? BLOCK_ROWS : reads_packed(s->ir, g) ? 2 : 1;
   return rows == ROWS_WIDE && !m->prelude.count && shares_operand(s->ir, g, order)
-             ? knob(s->c, "jammed-rows", m->each, reads_packed(s->ir, g) ? 2 : 1, ONE_OF(1, 2, 4))
+             ? knob(s->c, "jammed-rows", m->each, usual, ONE_OF(1, 2, 4, 8))
              : 1;
 }
 
@@ -85,6 +121,13 @@ static Nodes share(Scheduler *s, Group *g, Rows rows) {
   int lanes = rows == ROWS_WIDE ? row_lanes(s, g) : 1;
   int copies = rows == ROWS_SHORT ? knob(s->c, "short-terms", m->each, SHORT_COPIES, ONE_OF(4, 16))
                                   : row_copies(s, g, lanes);
+  Node *block = rows == ROWS_WIDE ? block_index(ir, g) : NULL;
+  if (block) {
+    Layout whole = register_layout(ir, (int)hi_of(block)->imm / lanes, lanes);
+    whole.spread = SPREAD_ONCE;
+    choose_layout(ir, m, block, whole);
+    lanes = copies = 1;
+  }
   Node *length = longest_of(ir, m, g->shared), *room = room_in(&t);
   if (rows == ROWS_SHORT) length = lesser(ir, length, index_const(ir, SHORT_ROW));
   Node *shift = shift_for(s, length, copies * lanes, room);
@@ -103,11 +146,7 @@ static Nodes share(Scheduler *s, Group *g, Rows rows) {
     shift = index_const(ir, knob(s->c, "ragged-shift", m->each, RAGGED_SHIFT, ONE_OF(1, 3, 4)));
     copies = knob(s->c, "ragged-terms", m->each, RAGGED_COPIES, ONE_OF(2, 4, 16));
   }
-  FoldSites sites = folds_in(ir, m->each);
-  bool has_outer = !m->prelude.count && sites.count == 1 && sites.items[0].chain.count > 1 &&
-                   is_rectangular(sites.items[0].chain.items[sites.items[0].chain.count - 2],
-                                  sites.items[0].chain);
-  if (!g->axes.count && !has_outer) shift = room;
+  if (!g->axes.count && !outer_of_chain(ir, m)) shift = room;
   bool is_held = rows == ROWS_SHORT || (rows == ROWS_WIDE && m->prelude.count);
   Layout along = take_threads(&t, shift, copies, lanes,
                               is_held     ? SPREAD_ONCE
@@ -145,9 +184,10 @@ static Nodes share_unaligned(Scheduler *s, Group *g) {
 }
 
 static Node *are_rows_aligned(Scheduler *s, const Group *g, int lanes) {
+  Nodes laned = laned_terms(s->ir, g);
   bool can = lanes > 1 && !s->is_fallback;
-  FOR_EACH (index, g->shared) can &= known_divisor(s->ir, lo_of(*index)) % lanes == 0;
-  return can ? are_aligned_along(s, root_of(g), g->shared, lanes) : bool_const(s->ir, false);
+  FOR_EACH (index, laned) can &= known_divisor(s->ir, lo_of(*index)) % lanes == 0;
+  return can ? are_aligned_along(s, root_of(g), laned, lanes) : bool_const(s->ir, false);
 }
 
 Nodes spread_rows(Scheduler *s, Group *g) {

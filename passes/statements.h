@@ -71,6 +71,9 @@ Node *guard_reads(Ir *ir, Node *value, Nodes indices);
 // What both arms of a select evaluate unconditionally, of the nodes that need a guard.
 Nodes common_to_arms(Arena *arena, Node *select);
 
+// simplify.c. A Rewriter, whose context is the Ir, that moves common factors out of a float sum.
+Node *move_factors(void *ir, Node *sum);
+
 // writes_in_turn.c
 // Whether two writes to one tensor, over the same indices, are sure never to meet.
 bool take_turns(Ir *ir, const Node *write, const Node *other);

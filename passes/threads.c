@@ -110,6 +110,7 @@ static Node *starts_aligned(const Scheduler *s, Node *tensor) {
 }
 
 Node *are_aligned(const Scheduler *s, Nodes accesses, int lanes) {
+  enum { MAX_SHARES = 4 }; // of a size, such as the K / 2 bytes that hold K half-bytes
   Ir *ir = s->ir;
   Node *all = bool_const(ir, true);
   Nodes tests = {0};
@@ -117,9 +118,14 @@ Node *are_aligned(const Scheduler *s, Nodes accesses, int lanes) {
     Node *tensor = tensor_of(*access), *row = tensor->args[tensor->count - 1];
     Nodes atoms = atoms_of(ir, row);
     if (is_const(row) && row->imm % lanes) return bool_const(ir, false);
-    FOR_EACH (atom, atoms)
-      if ((*atom)->op == OP_SIZE)
-        PUSH(&ir->arena, tests, binary_imm(ir, OP_EQ, binary_imm(ir, OP_MOD, *atom, lanes), 0));
+    FOR_EACH (atom, atoms) {
+      bool is_share = (*atom)->op == OP_DIV && is_const((*atom)->args[1]) &&
+                      (*atom)->args[1]->imm > 0 && (*atom)->args[1]->imm <= MAX_SHARES;
+      Node *size = is_share ? (*atom)->args[0] : *atom;
+      int64_t grain = is_share ? lanes * (*atom)->args[1]->imm : lanes;
+      if (size->op == OP_SIZE)
+        PUSH(&ir->arena, tests, binary_imm(ir, OP_EQ, binary_imm(ir, OP_MOD, size, grain), 0));
+    }
     PUSH(&ir->arena, tests, starts_aligned(s, tensor));
   }
   FOR_EACH (test, tests)

@@ -1,6 +1,6 @@
-// A contraction on a GPU. A group computes a tile of rows and columns, each thread a block of it in
-// registers. For each slice of the fold, the group first copies both operands' slices to shared
-// memory, doing on the way whatever arithmetic they hold.
+// A contraction on a GPU, such as a product or a distance. A group computes a tile of rows and
+// columns, each thread a block of it in registers. For each slice of the fold, the group first
+// copies both operands' slices to shared memory, doing on the way whatever arithmetic they hold.
 #include "passes/schedule.h"
 
 // A tile's sums are not blocked, and a fold over its rows counts them in 32 bits.
@@ -143,23 +143,37 @@ static Node *slice_fold(Scheduler *s, const Contraction *c, Shape shape, Layout 
   Node *slice = new_index(ir, "slice", zero, ceil_div(ir, length_of(ir, level), size));
   Layout steps = register_layout(ir, shape.unroll, 1);
   steps.spread = SPREAD_MASKED;
-  Slicer sl = {s, shape, level, plus(ir, lo_of(level), times(ir, slice, size)),
-               laid_out(ir, level, zero, size, steps)};
+  Node *start = plus(ir, lo_of(level), times(ir, slice, size));
+  // Only a sum of products may run on through the zeros past the fold's end.
+  Node *end = c->is_plain ? size : clamped(ir, minus(ir, hi_of(level), start), 0, shape.slice);
+  Slicer sl = {s, shape, level, start, laid_out(ir, level, zero, end, steps)};
   Node *a = stage_operand(&sl, under_mask(ir, c, c->row_operand, c->column), c->row, rows);
   Node *b = stage_operand(&sl, under_mask(ir, c, c->column_operand, c->row), c->column, columns);
   // All loads are under way while the group waits for the last slice to be done with.
   PUSH(&ir->arena, sl.loads, make(ir, (Node){.op = OP_BARRIER}));
   PUSH(&ir->arena, sl.stores, make(ir, (Node){.op = OP_BARRIER}));
   Node *copies = block(ir, joined(ir, sl.loads, sl.stores));
-  Node *term = binary(ir, OP_MUL, a, b);
+  Node *term = c->is_plain ? binary(ir, OP_MUL, a, b)
+                           : substitute(ir, c->product, 3,
+                                        (Node *[]){c->row_operand, c->column_operand, level},
+                                        (Node *[]){a, b, plus(ir, start, sl.step)});
   if (mask_of(c)) term = with_arg(ir, c->site.operand, 1, term);
-  Node *inner = fold(ir, COMBINE_SUM, sl.step, term);
+  Node *inner = fold(ir, c->site.node->kind, sl.step, term);
   Node *sum = make(ir, (Node){.op = OP_AFTER, .type = inner->type, ARGS(copies, inner)});
   // A window's places read much the same memory, so they follow each other within a slice.
   int sliced = position_in(chain, level);
   for (int n = chain.count - 1; n >= 0; n--)
-    sum = fold(ir, COMBINE_SUM, n == sliced ? slice : chain.items[n], sum);
+    sum = fold(ir, inner->kind, n == sliced ? slice : chain.items[n], sum);
   return sum;
+}
+
+// A product, or else a distance or the like whose operands are as wide as its terms.
+static bool find_any_contraction(Ir *ir, Node *each, Contraction *c) {
+  Nodes columns = innermost_first(ir, each);
+  if (find_masked_contraction(ir, each, columns, c)) return true;
+  return find_loose_contraction(ir, each, columns, c) && !mask_of(c) &&
+         type_bytes(c->row_operand->type) == type_bytes(c->product->type) &&
+         type_bytes(c->column_operand->type) == type_bytes(c->product->type);
 }
 
 // Every thread of the group must reach the copies, with the same values of all other indices.
@@ -168,8 +182,7 @@ static bool find_sliceable(Scheduler *s, const Group *g, Contraction *c) {
   Node *each = root_of(g)->each;
   if (g->axes.count != indices_of(each).count || first_write(each)->kind != COMBINE_SET)
     return false;
-  if (!find_masked_contraction(ir, each, innermost_first(ir, each), c) ||
-      type_bytes(c->site.node->type) < 4 || !can_mask(ir, c))
+  if (!find_any_contraction(ir, each, c) || type_bytes(c->site.node->type) < 4 || !can_mask(ir, c))
     return false;
   Nodes all = c->site.chain;
   FOR_EACH (index, c->site.around)
@@ -269,11 +282,10 @@ static Nodes tile_plainly(Scheduler *s, Group *g) { return tile_through_shared(s
 static Nodes tile_by_elements(Scheduler *s, Group *g) { return tile_through_shared(s, g, 1, 1); }
 static Nodes tile_thin(Scheduler *s, Group *g) { return tile_without(s, g, RULE_SLICES); }
 
-// The plain tiles, as far as MANY_TILES; or NULL if the rows are a fold's.
-static Node *count_tiles(Ir *ir, const Group *g, const Contraction *c) {
+Node *count_tiles(Ir *ir, const Group *g, const Contraction *c, int rows, int columns) {
   Node *tiles = index_const(ir, 1);
   FOR_EACH (axis, g->axes) {
-    int side = *axis == c->row ? TILE_ROWS : *axis == c->column ? TILE_COLUMNS : 1;
+    int side = *axis == c->row ? rows : *axis == c->column ? columns : 1;
     Node *own =
         clamped(ir, ceil_div(ir, length_of(ir, *axis), index_const(ir, side)), 1, MANY_TILES);
     tiles = clamped(ir, times(ir, tiles, own), 1, MANY_TILES);
@@ -285,7 +297,7 @@ static Nodes tile_by_vectors(Scheduler *s, Group *g) {
   Ir *ir = s->ir;
   Contraction c;
   find_sliceable(s, g, &c);
-  Node *tiles = count_tiles(ir, g, &c);
+  Node *tiles = count_tiles(ir, g, &c, TILE_ROWS, TILE_COLUMNS);
   if (!tiles || type_bytes(c.site.node->type) > 4 || folds_in(ir, root_of(g)->each).count > 1)
     return tile_plainly(s, g);
   Node *is_large =
@@ -322,14 +334,8 @@ static Nodes tile_whole_folds(Scheduler *s, Group *g) {
                          "rows are aligned", tile_by_vectors, tile_by_elements);
 }
 
-static Nodes tile_in_chunks(Scheduler *s, Group *g) {
-  Ir *ir = s->ir;
-  Contraction c;
-  find_sliceable(s, g, &c);
-  Node *chunks = ceil_div(ir, index_const(ir, WANTED_TILES), count_tiles(ir, g, &c));
-  Node *slices = ceil_div(ir, length_of(ir, c.site.chain.items[0]), times_imm(ir, chunks, SLICE));
-  slices = clamped(ir, slices, CHUNK_TERMS / SLICE, MAX_TERMS);
-  Nodes parts = split_folds_by(s, root_of(g)->each, times_imm(ir, slices, SLICE)), stages = {0};
+Nodes tile_chunks(Scheduler *s, Group *g, Node *terms, Version *tile) {
+  Nodes parts = split_folds_by(s, root_of(g)->each, terms), stages = {0};
   Scheduler rare = *s;
   rare.is_fallback = true;
   FOR_EACH (part, parts) {
@@ -338,18 +344,32 @@ static Nodes tile_in_chunks(Scheduler *s, Group *g) {
     alone.threads = g->threads;
     alone.chunk = is_last ? NULL : alone.axes.items[0];
     if (is_last) alone.fused = g->fused, alone.fused_locals = g->fused_locals;
-    bool is_product = (!is_last || parts.count == 1) && find_sliceable(s, &alone, &c);
-    stages =
-        joined(ir, stages, is_product ? tile_by_elements(s, &alone) : tile_for_gpu(&rare, &alone));
+    Nodes own = !is_last || parts.count == 1 ? tile(s, &alone) : (Nodes){0};
+    stages = joined(s->ir, stages, own.count ? own : tile_for_gpu(&rare, &alone));
   }
   return stages;
+}
+
+static Nodes tile_if_sliceable(Scheduler *s, Group *g) {
+  return find_sliceable(s, g, &(Contraction){0}) ? tile_by_elements(s, g) : (Nodes){0};
+}
+
+static Nodes tile_in_chunks(Scheduler *s, Group *g) {
+  Ir *ir = s->ir;
+  Contraction c;
+  find_sliceable(s, g, &c);
+  Node *chunks =
+      ceil_div(ir, index_const(ir, WANTED_TILES), count_tiles(ir, g, &c, TILE_ROWS, TILE_COLUMNS));
+  Node *slices = ceil_div(ir, length_of(ir, c.site.chain.items[0]), times_imm(ir, chunks, SLICE));
+  slices = clamped(ir, slices, CHUNK_TERMS / SLICE, MAX_TERMS);
+  return tile_chunks(s, g, times_imm(ir, slices, SLICE), tile_if_sliceable);
 }
 
 static Nodes tile_thick(Scheduler *s, Group *g) {
   Ir *ir = s->ir;
   Contraction c;
   find_with_images_joined(s, g, &c);
-  Node *tiles = count_tiles(ir, g, &c);
+  Node *tiles = count_tiles(ir, g, &c, TILE_ROWS, TILE_COLUMNS);
   if (!tiles || c.site.chain.count > 1 || s->excluded & RULE_MATRICES)
     return tile_whole_folds(s, g);
   Node *is_long =

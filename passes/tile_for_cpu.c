@@ -215,6 +215,21 @@ static void flatten(Scheduler *s, Group *g) {
   note_move(s->ir, g, "take rows that follow each other as one");
 }
 
+// Sums over one range that alone read the group's locals run in one loop, and share them in
+// registers.
+static void run_sums_together(Scheduler *s, Group *g) {
+  Ir *ir = s->ir;
+  Nodes statements = inline_plain_locals(ir, g);
+  if (statements.count > 1 || g->members.count == 1 || has_halo(g)) return;
+  Node *each = with_sums_together(ir, statements.items[0]);
+  if (each == statements.items[0] || !switch_knob(s->c, "sums-together", each, true)) return;
+  Group alone = single_group(s->c, each);
+  alone.threads = g->threads;
+  alone.fused = statements_of(ir, g);
+  alone.fused_locals = g->locals;
+  *g = alone;
+}
+
 // One vector of columns is not worth packing, and a task takes as many small products as fill it.
 static Nodes tile_narrow(Scheduler *s, Group *g) {
   Ir *ir = s->ir;
@@ -272,6 +287,7 @@ Nodes tile_for_cpu(Scheduler *s, Group *g) {
   g->threads = 1;
   Member *main = first_contraction(s, g, &c);
   if (!main) {
+    if (!g->chunk) run_sums_together(s, g);
     flatten(s, g);
     return tile_by_lengths(s, g);
   }

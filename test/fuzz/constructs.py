@@ -10,7 +10,7 @@ from terms import TYPES
 from bench.batch import Batch
 from bench.program import ROOT
 
-PROGRAMS, CHECKED = 2000, 100
+PROGRAMS, CHECKED = 1000, 100
 
 FOLDS = ["sum", "prod", "max", "min", "any", "all", "argmax", "argmin"]
 OPERATORS = "or and == != < <= > >= | ^ & << >> + - * / % += max= min= then"

@@ -488,7 +488,7 @@ MOTIFS: list[tuple[Callable[[Motifs], None], str, int]] = [
     (Motifs.scan, "AB", 2),
     (Motifs.sparse, "AB", 2),
     (Motifs.histogram, "AB", 2),
-    (Motifs.strided, "AB", 1),
+    (Motifs.strided, "AB", 3),
     (Motifs.pipeline, "AB", 3),
     (Motifs.stencil_loop, "AB", 5),
     (Motifs.function, "ABC", 3),

@@ -1,23 +1,29 @@
 """Makes a random valid spec from a seed: `python3 test/fuzz/programs.py SEED` prints it.
 
-terms.py says why its results can be compared exactly. accesses.py, expressions.py, statements.py
-and motifs.py each build on the one before.
+terms.py says why its results can be compared exactly. accesses.py, expressions.py, statements.py,
+motifs.py and spellings.py each build on the one before.
 """
 
 import sys
 
 from draft import Draft
 from motifs import MOTIFS, Motifs
+from spellings import SPELLINGS, Spellings
 from statements import declare_function
 from terms import Number
 
-MATRIX_MOTIFS = (Motifs.product, Motifs.attention)
+MATRIX_MOTIFS = (
+    Motifs.product,
+    Motifs.attention,
+    Spellings.attention_in_steps,
+    Spellings.two_products,
+)
 
 
 class Program:
     def __init__(self, seed: int) -> None:
         draft = Draft(seed)
-        drawn = [(motif, sizes) for motif, sizes, share in MOTIFS for _ in range(share)]
+        drawn = [(motif, sizes) for motif, sizes, share in MOTIFS + SPELLINGS for _ in range(share)]
         motif, long_sizes = draft.pick(*drawn, *[(None, "ABC")] * len(drawn))
         is_matrix = motif in MATRIX_MOTIFS
         if is_matrix:
@@ -29,7 +35,7 @@ class Program:
         for _ in range(draft.pick(0, 0, 1, 2)):
             declare_function(draft)
 
-        kernel = Motifs(draft, extents)
+        kernel = Spellings(draft, extents)
         if motif:
             kernel.block(draft.pick(0, 0, 0, 1))
             motif(kernel)
