@@ -169,7 +169,9 @@ static Node *needs_everyone(Lowering *l, Node *node) {
 // Prefetches for the task with that number, counted from the statement's first.
 static void prefetch_at(Lowering *l, Node *node, Node *task) {
   Ir *ir = l->ir;
-  if (node->op == OP_STAGE) prefetch_task(l, node, task, IDLE_PREFETCH_BYTES);
+  if (node->op == OP_STAGE)
+    prefetch_task(l, node, task,
+                  knob(l->c, "idle-bytes", NULL, IDLE_PREFETCH_BYTES, ONE_OF(32 << 10, 64 << 10)));
   for (int n = 0; node->op == OP_BLOCK && n < node->count; n++) {
     prefetch_at(l, node->args[n], task);
     task = binary(ir, OP_SUB, task, count_tasks(l, node->args[n]));
@@ -185,8 +187,12 @@ static void prefetch_at(Lowering *l, Node *node, Node *task) {
 static void prefetch_phase(Lowering *l, Node *work, Node *next, Node *tasks) {
   Ir *ir = l->ir;
   Node *stride = l->worker->count;
-  Node *task = new_index(ir, "ahead", next,
-                         lesser(ir, tasks, plus(ir, next, times_imm(ir, stride, TASKS_AHEAD))));
+  Node *task =
+      new_index(ir, "ahead", next,
+                lesser(ir, tasks,
+                       plus(ir, next,
+                            times_imm(ir, stride,
+                                      knob(l->c, "idle-tasks", NULL, TASKS_AHEAD, ONE_OF(1, 6))))));
   open_scope(l);
   prefetch_at(l, work, task);
   Node *body = close_scope(l);
@@ -227,7 +233,8 @@ void lower_phase(Lowering *l, Node *phase) {
   open_scope(l);
   advance(l, (int)phase->imm, word(ir, 1), ORDER_RELEASE);
   close_branch(l, binary_imm(ir, OP_EQ, w->thread, w->thread->imm - 1));
-  if (!l->c->target->launches_together) append(l, (Node){.op = OP_BARRIER});
+  if (!l->c->target->launches_together || switch_knob(l->c, "hold", NULL, false))
+    append(l, (Node){.op = OP_BARRIER});
   close_branch(l, attends);
   Node *signals = convert(ir, T_U32, choose(ir, everyone, w->count, lesser(ir, tasks, w->count)));
   Node *own = choose(ir, binary_imm(ir, OP_EQ, w->thread, phase->imm), signals, word(ir, 0));

@@ -48,9 +48,7 @@ static Nodes tile(Scheduler *s, Group *g) {
   return (s->target->group_threads > 1 ? tile_for_gpu : tile_for_cpu)(s, g);
 }
 
-// Whether the statement has a fold for each element of a row, and so many more than the group has
-// rows.
-static bool folds_along_row(const Group *g, const Node *each) {
+bool folds_along_row(const Group *g, const Node *each) {
   return each->uses & USES_LOOP && indices_of(each).count > g->axes.count;
 }
 
@@ -113,7 +111,7 @@ static Node *has_few_long_rows(Scheduler *s, const Group *g, const char **words)
       root->uses & USES_LOOP && !running_index(ir, root) && split_folds(s, root).count > 1;
   // A GPU that cannot keep such a member on chip schedules it, and judges its rows, apart.
   FOR_EACH (member, g->members)
-    can_improve &= !is_gpu || member == root_of(g) || !folds_along_row(g, member->each);
+    can_improve &= !is_gpu || g->members.count == 1 || !folds_along_row(g, member->each);
   if (!can_improve) return bool_const(ir, false);
   // Rows that lie side by side in the lanes of one task count as one.
   Nodes laned = choose_lanes(ir, g, root, is_gpu ? 32 : 8);
@@ -146,7 +144,7 @@ static Node *has_few_long_rows(Scheduler *s, const Group *g, const char **words)
                 binary(ir, OP_LT, index_const(ir, long_row), weight));
 }
 
-static Nodes tile_by_rows(Scheduler *s, Group *g) {
+Nodes tile_by_rows(Scheduler *s, Group *g) {
   const char *words = NULL;
   Node *is_long = has_few_long_rows(s, g, &words);
   // With no rows at all, long folds are what large tensors have.

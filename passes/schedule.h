@@ -202,6 +202,11 @@ Nodes branch_on_sizes(Scheduler *s, Group *g, Node *condition, const char *words
                       Version *otherwise);
 Nodes branch_on_rare_sizes(Scheduler *s, Group *g, Node *condition, const char *words,
                            Version *then, Version *otherwise);
+// Whether the statement has a fold for each element of a row, and so many more than the group has
+// rows.
+bool folds_along_row(const Group *g, const Node *each);
+// The usual version, and one for few long rows.
+Nodes tile_by_rows(Scheduler *s, Group *g);
 Nodes schedule_statement(Scheduler *s, Node *each);
 Nodes schedule_apart(Scheduler *s, Nodes statements);
 

@@ -24,7 +24,7 @@ typedef struct {
   Group g;
   Products p;
   TileShape shape;
-  Node *repair; // a statement that must follow, or NULL
+  Node *exact; // if not NULL, the statement to compute again where its result is NaN
 } Sweep;
 
 static bool depends_only_on_score(Ir *ir, Node *term, Node *online) {
@@ -144,10 +144,9 @@ static bool allow_for_range(Ir *ir, Sweep *w) {
       !is_int(write->args[2], 1) || write->imm != SAFE ||
       position_in(tensors_read(&ir->arena, each), tensor_of(write)) >= 0)
     return false;
-  Node *old = read_tensor(ir, tensor_of(write), subscripts_of(write).items, SAFE),
-       *number = convert(ir, T_F32, old), *is_nan = binary(ir, OP_NE, number, number);
-  Node *again = with_arg(ir, write, 1, choose(ir, is_nan, value_of(write), old));
-  w->repair = only_when(ir, with_arg(ir, each, 0, block(ir, one_node(ir, again))), is_nan);
+  FOR_ARGS (index, each, 1)
+    if (!can_be_extent(*index, indices_of(each))) return false;
+  w->exact = each;
   // An empty range may lie anywhere.
   Node *extent = tensor_of(read)->args[d], *zero = index_const(ir, 0);
   Node inside = *remake(ir, key,
@@ -235,6 +234,9 @@ static Node *plan_sweeps(Scheduler *s, const Group *g, Sweep sweeps[MAX_PASSES +
     if (!plan_sweep(s, w, width)) return NULL;
     fits = binary(ir, OP_AND, fits, w->st.fits);
   }
+  // Two plain products have tiles of their own, which are faster, unless the keys follow the row.
+  const Products *p = &sweeps[0].p;
+  if (p->over_keys->op == OP_FOLD && !depends_on(p->over_keys->args[0], p->row)) return NULL;
   Group *last = &sweeps[statements.count - 1].g;
   last->fused = g->fused.count ? g->fused : statements_of(ir, g);
   last->fused_locals = g->fused.count ? g->fused_locals : g->locals;
@@ -287,16 +289,34 @@ static Node *use_reciprocal(void *ir, Node *node) {
                 binary(ir, OP_DIV, real_const(ir, T_F32, 1), node->args[1]));
 }
 
-// It is priced by what it does where nothing is NaN.
-static Nodes tile_repair(Scheduler *s, Node *repair) {
+static Node *is_nan_at(Ir *ir, Node *write, Safety safety) {
+  Node *old = read_tensor(ir, tensor_of(write), subscripts_of(write).items, safety);
+  return binary(ir, OP_NE, convert(ir, T_F32, old), convert(ir, T_F32, old));
+}
+
+// One stage finds the rows that hold a NaN. In the next a thread takes a row, and mostly finds
+// nothing to do, which is what it is priced by.
+static Nodes tile_repair(Scheduler *s, Node *each, Node *column) {
   Ir *ir = s->ir;
-  Scheduler rare = *s;
-  Group g = single_group(s->c, repair);
-  rare.is_fallback = true;
-  Node *value = value_of(first_write(repair));
-  g.fused = one_node(ir, replace(ir, repair, value, value->args[2]));
+  Node *write = first_write(each), *is_spoilt, *zero = int_const(ir, value_of(write)->type, 0);
+  Nodes rows = {0};
+  FOR_ARGS (index, each, 1)
+    if (*index != column) PUSH(&ir->arena, rows, *index);
+  Node *term = new_index(ir, column->name, lo_of(column), hi_of(column));
+  Node *any = fold(ir, COMBINE_MAX, term, replace(ir, is_nan_at(ir, write, SAFE), column, term));
+  Group find = single_group(s->c, define_tensor(ir, "has_nan", rows, any, each->loc, &is_spoilt));
+  Node *is_nan = choose(ir, is_spoilt, is_nan_at(ir, write, GUARDED), bool_const(ir, false));
+  Node *again =
+      only_when(ir, with_arg(ir, write, 1, choose(ir, is_nan, value_of(write), zero)), is_nan);
+  Group g = single_group(s->c, with_arg(ir, each, 0, block(ir, one_node(ir, again))));
+  g.axes = rows;
+  root_of(&g)->ties[position_in(indices_of(each), column)].axis = NULL;
+  g.fused = one_node(ir, replace(ir, root_of(&g)->each, value_of(again), zero));
   note_move(ir, &g, "compute again, term by term, each result that is NaN");
-  return tile_for_gpu(&rare, &g);
+  Scheduler rare = *s;
+  rare.is_fallback = true;
+  Nodes stages = tile_for_gpu(s, &find);
+  return joined(ir, stages, tile_for_gpu(&rare, &g));
 }
 
 static Nodes build_sweep(Scheduler *s, Sweep *w, int width) {
@@ -319,7 +339,7 @@ static Nodes build_sweep(Scheduler *s, Sweep *w, int width) {
   if (g->reversed && head)
     *stage = interleave_heads(ir, *stage, tasks[position_in(g->axes, p->row)], head,
                               knob(s->c, "run-tasks", NULL, RUN_TASKS, ONE_OF(1, 256, 1024)));
-  return w->repair ? joined(ir, stages, tile_repair(s, w->repair)) : stages;
+  return w->exact ? joined(ir, stages, tile_repair(s, w->exact, p->column)) : stages;
 }
 
 static Nodes tile_sweeps(Scheduler *s, Group *g, int width) {

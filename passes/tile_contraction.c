@@ -393,9 +393,12 @@ Nodes tile_contraction(Scheduler *s, Group *g) {
   Ir *ir = s->ir;
   Contraction c;
   Group trial = *g;
-  if (s->excluded & RULE_SLICES || g->chunk || !find_with_images_joined(s, &trial, &c))
+  if (s->excluded & RULE_SLICES || !find_with_images_joined(s, &trial, &c)) return (Nodes){0};
+  // Of chunks, only those of a fold over the rows still hold whole contractions.
+  if (g->chunk && (!depends_on(c.row, g->chunk) || !is_exactly_bounded(ir, c.row, g->axes)))
     return (Nodes){0};
-  Node *rows = length_of(ir, c.row), *columns = length_of(ir, c.column);
+  Node *rows = g->chunk ? longest_range(ir, c.row, g->axes) : length_of(ir, c.row),
+       *columns = length_of(ir, c.column);
   Node *area = times(ir, clamped(ir, rows, 0, MIN_AREA), clamped(ir, columns, 0, MIN_AREA));
   Node *is_thin = binary(ir, OP_OR, binary_imm(ir, OP_LT, lesser(ir, rows, columns), MIN_SIDE),
                          binary_imm(ir, OP_LT, area, MIN_AREA));

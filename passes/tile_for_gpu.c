@@ -20,7 +20,7 @@ static Nodes tile_alone(Scheduler *s, Group *g) {
   Ir *ir = s->ir;
   Node *each = root_of(g)->each, *scanned = running_index(ir, each);
   if (each->imm) return tile_scatter(s, g);
-  Nodes stages = s->is_fallback ? (Nodes){0} : tile_contraction(s, g);
+  Nodes stages = s->is_fallback && !g->chunk ? (Nodes){0} : tile_contraction(s, g);
   if (stages.count) return stages;
   if (scanned && is_written_along(ir, each, scanned) && !folds_in(ir, each).count &&
       g->axes.count + 1 == indices_of(each).count) {
@@ -174,7 +174,8 @@ Nodes tile_for_gpu(Scheduler *s, Group *g) {
     Group alone = single_group(s->c, statements.items[0]);
     alone.fused = statements_of(ir, g);
     alone.fused_locals = g->locals;
-    return tile_for_gpu(s, &alone);
+    bool has_new_rows = !s->is_fallback && folds_along_row(g, root_of(g)->each);
+    return (has_new_rows ? tile_by_rows : tile_for_gpu)(s, &alone);
   }
   if (has_halo(g) && !shares) stages = share_tiles(s, g);
   if (!has_halo(g) && keep_rows(s, g, statements)) stages = tile_kept(s, g);

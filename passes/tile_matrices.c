@@ -6,7 +6,7 @@
 enum { MAX_TERMS = 1 << 20, MAX_EXTENT = 1 << 30, MAX_MAP_RANK = 5 };
 // Tuned on an H100. With few tiles, chunks of a long fold make up the number of its
 // multiprocessors.
-enum { FEW_TILES = 44, WANTED_TILES = 132, LONG_FOLD = 1024, CHUNK_SLICES = 4 };
+enum { FEW_TILES = 22, WANTED_TILES = 132, LONG_FOLD = 2048, CHUNK_SLICES = 4 };
 
 Node *operand_read(Node *operand) {
   if (operand->op == OP_READ && operand->type == T_F32) return operand;
@@ -217,7 +217,7 @@ static Nodes tile_by_count(Scheduler *s, Group *g) {
   Contraction c;
   plan_product(&st, s, g, &c);
   Node *is_few = binary_imm(ir, OP_LE, count_unit_tiles(&st, g, &c),
-                            knob(s->c, "few-tiles", root_of(g)->each, FEW_TILES, ONE_OF(0, 66)));
+                            knob(s->c, "few-tiles", root_of(g)->each, FEW_TILES, ONE_OF(0, 44)));
   Node *is_long = binary(ir, OP_LE, index_const(ir, LONG_FOLD), hi_of(c.site.chain.items[0]));
   return branch_on_rare_sizes(s, g, binary(ir, OP_AND, is_few, is_long),
                               "there are few tiles, of many terms", tile_product_in_chunks,

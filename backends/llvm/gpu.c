@@ -99,6 +99,22 @@ static void emit_prefetch(Emitter *e, Node *node) {
   LLVMBuildCall2(e->builder, type, code, &address, 1, "");
 }
 
+// Inline assembly, because LLVM 22 writes every `atom.add` as relaxed, whatever its ordering.
+static Value emit_ordered_advance(Emitter *e, Node *node) {
+  static const char constraints[] = "=r,l,r,~{memory}";
+  const char *text = node->kind == ORDER_RELEASE ? "atom.release.gpu.global.add.u32 $0, [$1], $2;"
+                                                 : "atom.acquire.gpu.global.add.u32 $0, [$1], $2;";
+  LLVMTypeRef word = llvm_type(e, T_U32, 1);
+  Value count = value_for(e, node->args[1]);
+  Value args[] = {LLVMBuildGEP2(e->builder, word, value_for(e, node->args[0]), &count, 1, ""),
+                  value_for(e, node->args[2])};
+  LLVMTypeRef type = LLVMFunctionType(word, (LLVMTypeRef[]){LLVMTypeOf(args[0]), word}, 2, false);
+  Value code = LLVMGetInlineAsm(type, text, strlen(text), constraints, sizeof constraints - 1, true,
+                                false, LLVMInlineAsmDialectATT, false);
+  e->signals++;
+  return LLVMBuildCall2(e->builder, type, code, args, 2, "");
+}
+
 bool translate_gpu(Emitter *e, Node *node, Value *result) {
   switch (node->op) {
   case OP_PARAM:
@@ -118,6 +134,9 @@ bool translate_gpu(Emitter *e, Node *node, Value *result) {
   case OP_SHUFFLE: *result = emit_shuffle(e, node); return true;
   case OP_INSTRUCTION: emit_instruction(e, node); return true;
   case OP_PREFETCH: emit_prefetch(e, node); return true;
+  case OP_ADVANCE:
+    if (node->kind != ORDER_RELAXED) *result = emit_ordered_advance(e, node);
+    return node->kind != ORDER_RELAXED;
   case OP_CLOCK:
     *result = call_intrinsic(e, "llvm.nvvm.read.ptx.sreg.globaltimer", NULL, NULL, 0);
     return true;

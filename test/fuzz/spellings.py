@@ -41,7 +41,7 @@ class Spellings(Motifs):
         (f,) = self.indices(self.shape_of([e]))
         inner = f"sum[{e.text}](({self.factor(type, [i, e])} * {self.factor(type, [j, e])}))"
         weight = f"{type}(clamp({inner} + {self.factor('f32', [self.pick(i, j)])}, -3, 3))"
-        over = self.pick(j.text, j.text, f"{j.text} < min({i.text} + 1, B)")
+        over = self.pick(j.text, f"{j.text} < min({i.text} + 1, B)", f"{j.text} in {i.text}..B")
         total = Value(f"sum[{over}](({weight} * {self.factor(type, [j, f])}))", 9 * points([j]))
         result = self.pick("f32", type) if type in HALVES else type
         self.conclude(result, [i, f], self.shape_of([i, f]), rounded(total, result))
