@@ -2,6 +2,7 @@
 // the program, each stage goes into the earliest phase that what it depends on allows. So
 // independent stages share a phase, wherever they were written.
 #include "passes/judge.h"
+#include "passes/layout.h"
 #include "passes/phases.h"
 #include "passes/pipeline.h"
 
@@ -283,7 +284,7 @@ bool form_phases(Compilation *c) {
   arena_free(&scratch);
   if (!waits.phase_count) return false;
 
-  Node *thread = make(ir, (Node){.op = OP_THREAD, .type = T_I64, .imm = COUNTER_WORDS});
+  Node *thread = thread_number(ir, COUNTER_WORDS);
   Node *clear =
       new_write(ir, counters, int_const(ir, T_U32, 0), one_node(ir, thread), counters->loc);
   PUSH(&ir->arena, body,

@@ -17,8 +17,7 @@ Layout register_layout(Ir *ir, int copies, int lanes) {
 
 Layout thread_layout(Ir *ir, int group, Node *thread_shift, Node *spacing_shift, int copies,
                      int lanes) {
-  Node *one = index_const(ir, 1),
-       *thread = make(ir, (Node){.op = OP_THREAD, .type = T_I64, .imm = group});
+  Node *one = index_const(ir, 1), *thread = thread_number(ir, group);
   Node *threads = binary(ir, OP_SHL, one, thread_shift), *stride = times_imm(ir, threads, lanes);
   Node *place =
       binary(ir, OP_AND, binary(ir, OP_SHR, thread, spacing_shift), plus_imm(ir, threads, -1));

@@ -19,6 +19,11 @@ typedef struct {
   Spread spread;
 } Layout;
 
+// In a group of that many.
+static inline Node *thread_number(Ir *ir, int64_t threads) {
+  return make(ir, (Node){.op = OP_THREAD, .type = T_I64, .imm = threads});
+}
+
 // Registers of one thread, side by side.
 Layout register_layout(Ir *ir, int copies, int lanes);
 // Neighbouring threads hold neighbouring vectors. The shifts are the logarithms of `threads` and

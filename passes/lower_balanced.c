@@ -222,7 +222,7 @@ static Node *row_of(Lowering *l, const Node *fold) {
 // A shared word, in which the threads agree on the first row of the tile that is still waiting.
 static void clear_ballot(Lowering *l, Node *ballot) {
   Ir *ir = l->ir;
-  Node *thread = make(ir, (Node){.op = OP_THREAD, .type = T_I64, .imm = l->threads});
+  Node *thread = thread_number(ir, l->threads);
   append(l, (Node){.op = OP_STORE,
                    ARGS(ballot, index_const(ir, 0), binary_imm(ir, OP_EQ, thread, 0),
                         int_const(ir, T_U32, UINT32_MAX))});

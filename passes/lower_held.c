@@ -107,7 +107,7 @@ static void pass_points(Exchange *x) {
   int64_t room = l->c->target->near_bytes / 2 / l->threads / type_bytes(T_U32);
   int slots = room > MOST_SLOTS ? MOST_SLOTS : (int)room, used = 0;
   Node *memory = shared_array(l, T_U32, slots * l->threads, 0);
-  Node *thread = make(ir, (Node){.op = OP_THREAD, .type = T_I64, .imm = l->threads});
+  Node *thread = thread_number(ir, l->threads);
   int *slot_of = NEW(l->arena, int, x->wanted.count); // counted from 1
   for (int n = 0; n < x->wanted.count; n++) {
     const Point *p = &x->wanted.items[n];

@@ -90,9 +90,7 @@ Matrices start_matrices(Lowering *l, Node *product) {
   Type type = under_casts(product->args[1])->type;
   const MatrixPlan *plan = matrix_plan(l->c, type);
   if (!plan) bug("lower", "no matrix unit multiplies %s", type_name(type));
-  return (Matrices){l, l->ir, plan, type,
-                    .thread =
-                        make(l->ir, (Node){.op = OP_THREAD, .type = T_I64, .imm = l->threads})};
+  return (Matrices){l, l->ir, plan, type, .thread = thread_number(l->ir, l->threads)};
 }
 
 Sums new_sums(Matrices *m, TileShape shape, int columns) {

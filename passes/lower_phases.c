@@ -121,7 +121,7 @@ void lower_megakernel(Lowering *l, Node *stage) {
   Worker w = {
       address_of(l, phase->args[1]),
       make(ir, (Node){.op = OP_SHARED, .type = T_U32, .imm = SHARED_WORDS, .name = "worker"}),
-      make(ir, (Node){.op = OP_THREAD, .type = T_I64, .imm = stage->imm}),
+      thread_number(ir, stage->imm),
       make(ir, (Node){.op = OP_WORKERS, .type = T_I64, .imm = IS_ALONE})};
   l->worker = &w;
   w.expected = new_variable(l, word(ir, 0), 1);

@@ -26,7 +26,7 @@ static void prefetch_span(Lowering *l, Node *first, Node *last, int most_bytes) 
   Ir *ir = l->ir;
   int size = type_bytes(first->type), line = LINE_BYTES / size;
   Node *start = element_offset(l, first), *span = minus(ir, element_offset(l, last), start);
-  Node *thread = make(ir, (Node){.op = OP_THREAD, .type = T_I64, .imm = l->threads});
+  Node *thread = thread_number(ir, l->threads);
   Node *end = choose(ir, binary_imm(ir, OP_LT, span, most_bytes / size), plus_imm(ir, span, line),
                      index_const(ir, 0));
   Node *at = new_index(ir, "line", times_imm(ir, thread, line), end);

@@ -90,7 +90,7 @@ static void merge_neighbours(Lowering *l, const Reduction *r, Tuple *variables, 
 static void merge_subgroups(Lowering *l, const Reduction *r, Tuple variables, Node *spacing,
                             Node *stride, Node *span) {
   Ir *ir = l->ir;
-  Node *thread = make(ir, (Node){.op = OP_THREAD, .type = T_I64, .imm = l->threads});
+  Node *thread = thread_number(ir, l->threads);
   Tuple own = get_tuple(l, r, variables);
   for (int n = 0; n < r->width; n++)
     append(l, (Node){.op = OP_STORE,

@@ -82,8 +82,7 @@ static Node *scan_threads(Lowering *l, Combiner combiner, Node *span, Node **tot
                           Node *identity) {
   Ir *ir = l->ir;
   Node *subgroup = subgroup_size(l);
-  Sweep s = {combiner, make(ir, (Node){.op = OP_THREAD, .type = T_I64, .imm = l->threads}),
-             new_variable(l, identity, 1)};
+  Sweep s = {combiner, thread_number(ir, l->threads), new_variable(l, identity, 1)};
   s.all = new_variable(l, *total, 1);
   scan_subgroup(l, &s, lesser(ir, span, subgroup));
   open_scope(l);

@@ -107,7 +107,7 @@ static Nodes share_scalar(Scheduler *s, Group *g, Nodes folds) {
     share_folds(
         s, m, one_node(ir, outer),
         in_runs(ir, thread_layout(ir, g->threads, minus(ir, all, shift), shift, copies, 1)));
-  Node *thread = make(ir, (Node){.op = OP_THREAD, .type = T_I64, .imm = g->threads});
+  Node *thread = thread_number(ir, g->threads);
   m->each = only_when(ir, m->each, binary_imm(ir, OP_EQ, thread, 0));
   return finish(s, g, &(Threads){s, all}, g->axes, 1, bool_const(ir, false));
 }

@@ -76,7 +76,7 @@ static int threads_of(TileShape shape) {
 }
 
 Layout sums_layout(Ir *ir, TileShape shape, int columns, Spread spread) {
-  Node *thread = make(ir, (Node){.op = OP_THREAD, .type = T_I64, .imm = threads_of(shape)});
+  Node *thread = thread_number(ir, threads_of(shape));
   Node *warp = binary_imm(ir, OP_DIV, thread, WARP_THREADS), *eight = index_const(ir, 8),
        *four = index_const(ir, 4);
   if (!columns) {
