@@ -169,9 +169,7 @@ static Node *needs_everyone(Lowering *l, Node *node) {
 // Prefetches for the task with that number, counted from the statement's first.
 static void prefetch_at(Lowering *l, Node *node, Node *task) {
   Ir *ir = l->ir;
-  if (node->op == OP_STAGE)
-    prefetch_task(l, node, task,
-                  knob(l->c, "idle-bytes", NULL, IDLE_PREFETCH_BYTES, ONE_OF(32 << 10, 64 << 10)));
+  if (node->op == OP_STAGE) prefetch_task(l, node, task, IDLE_PREFETCH_BYTES);
   for (int n = 0; node->op == OP_BLOCK && n < node->count; n++) {
     prefetch_at(l, node->args[n], task);
     task = binary(ir, OP_SUB, task, count_tasks(l, node->args[n]));
@@ -187,12 +185,8 @@ static void prefetch_at(Lowering *l, Node *node, Node *task) {
 static void prefetch_phase(Lowering *l, Node *work, Node *next, Node *tasks) {
   Ir *ir = l->ir;
   Node *stride = l->worker->count;
-  Node *task =
-      new_index(ir, "ahead", next,
-                lesser(ir, tasks,
-                       plus(ir, next,
-                            times_imm(ir, stride,
-                                      knob(l->c, "idle-tasks", NULL, TASKS_AHEAD, ONE_OF(1, 6))))));
+  Node *task = new_index(ir, "ahead", next,
+                         lesser(ir, tasks, plus(ir, next, times_imm(ir, stride, TASKS_AHEAD))));
   open_scope(l);
   prefetch_at(l, work, task);
   Node *body = close_scope(l);
@@ -228,13 +222,12 @@ void lower_phase(Lowering *l, Node *phase) {
   lower_statements(l, work);
   open_scope(l);
   append(l, (Node){.op = OP_BARRIER});
-  // The last thread signals, so that the first ones can go on to the next wait meanwhile. Where a
-  // thread that spins might keep another from running, they must not.
+  // The others wait for the signal to be sent. Their prefetches would delay it, and where a thread
+  // that spins can keep another from running, so would their polls.
   open_scope(l);
   advance(l, (int)phase->imm, word(ir, 1), ORDER_RELEASE);
   close_branch(l, binary_imm(ir, OP_EQ, w->thread, w->thread->imm - 1));
-  if (!l->c->target->launches_together || switch_knob(l->c, "hold", NULL, false))
-    append(l, (Node){.op = OP_BARRIER});
+  append(l, (Node){.op = OP_BARRIER});
   close_branch(l, attends);
   Node *signals = convert(ir, T_U32, choose(ir, everyone, w->count, lesser(ir, tasks, w->count)));
   Node *own = choose(ir, binary_imm(ir, OP_EQ, w->thread, phase->imm), signals, word(ir, 0));
