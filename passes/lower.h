@@ -143,6 +143,7 @@ typedef struct {
 
 // lower_memory.c
 Place locate_read(Lowering *l, Node *read);
+Access access_to(const Lowering *l, const Node *tensor);
 Node *load_place(Lowering *l, Place p);
 Node *address_of(Lowering *l, Node *tensor);
 Node *element_offset(Lowering *l, Node *access);

@@ -182,6 +182,14 @@ static Node *load_bytes(Lowering *l, Node access) {
   return vector_of(ir, bytes, lanes);
 }
 
+// A stage that starts early, or is part of a megakernel, may see any tensor that the kernel writes
+// still changing.
+Access access_to(const Lowering *l, const Node *tensor) {
+  bool is_input = tensor->kind == ROLE_INPUT || tensor->kind == ROLE_RESIDENT;
+  bool is_settled = is_input || !(l->c->target->overlaps_launches || l->worker);
+  return is_settled && !map_get(&l->written, tensor->id) ? ACCESS_READONLY : ACCESS_PLAIN;
+}
+
 Node *load_place(Lowering *l, Place p) {
   Ir *ir = l->ir;
   Type type = p.tensor->type;
@@ -204,17 +212,13 @@ Node *load_place(Lowering *l, Place p) {
   bool changes = map_get(&l->written, p.tensor->id) != NULL;
   uint64_t key = pair_key(l, pair_key(l, pair_key(l, p.base->id, p.offset->id), p.mask->id),
                           (uint64_t)p.lanes << 8 | type);
-  // A stage that starts early, or is part of a megakernel, may see any tensor that the kernel
-  // writes still changing.
-  bool is_input = p.tensor->kind == ROLE_INPUT || p.tensor->kind == ROLE_RESIDENT;
-  bool is_readonly = !changes && (is_input || !(l->c->target->overlaps_launches || l->worker));
   Node *value = recall(l, key);
   if (value) return value;
   Node access = {.op = OP_LOAD,
                  .type = type,
                  .lanes = p.lanes,
                  .imm = p.alignment,
-                 .kind = is_readonly ? ACCESS_READONLY : ACCESS_PLAIN,
+                 .kind = access_to(l, p.tensor),
                  ARGS(p.base, p.offset, p.mask)};
   bool has_words = p.lanes > 2 && l->threads > 1 && p.tensor->kind != ROLE_LOCAL;
   value = has_words && type == T_BF16                   ? load_pairs(l, access)

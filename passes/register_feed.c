@@ -64,13 +64,12 @@ static Nodes load_chunks(Matrices *m, const Ring *ring, Node *wanted) {
         ir,
         (Node){.op = OP_OFFSET, .type = T_PTR, ARGS(from, binary_imm(ir, OP_MUL, leap, bytes))});
     Node *inside = binary(ir, OP_LT, int_const(ir, T_I32, (int64_t)n * share.down), rows_left);
-    bool changes = map_get(&l->written, tensor_of(ring->read)->id) != NULL;
     PUSH(l->arena, chunks,
          append(l, (Node){.op = OP_LOAD,
                           .type = T_U32,
                           .lanes = CHUNK_WORDS,
                           .imm = CHUNK_BYTES,
-                          .kind = changes ? ACCESS_PLAIN : ACCESS_READONLY,
+                          .kind = access_to(l, tensor_of(ring->read)),
                           ARGS(from, index_const(ir, 0), inside)}));
   }
   return chunks;

@@ -79,12 +79,21 @@ static Node *masked_value(Search *s, Node *node, int depth) {
                                                               : NULL;
 }
 
-static bool covers_reads(Ir *ir, Node *sum) {
-  Node *index = sum->args[0];
-  Nodes reads = nodes_with_op(&ir->arena, sum, OP_READ);
+// Whether the index runs through all of each dimension that it subscripts in the value, and will
+// still do so once a temporary, such as a prefix of a longer tensor, has been inlined.
+static bool covers_reads(Search *s, Node *value, Node *index) {
+  Ir *ir = s->ir;
+  Nodes reads = nodes_with_op(&ir->arena, value, OP_READ);
   FOR_EACH (read, reads) {
-    int d = position_in(subscripts_of(*read), index);
-    if (d >= 0 && !same_value(ir, hi_of(index), tensor_of(*read)->args[d])) return false;
+    if (!depends_on(*read, index)) continue;
+    for (int d = 0; d < tensor_of(*read)->count; d++)
+      if (canonical(ir, subscripts_of(*read).items[d]) == index &&
+          !same_value(ir, hi_of(index), tensor_of(*read)->args[d]))
+        return false;
+    Node *write = s->flow ? sole_definition(s->flow, tensor_of(*read)) : NULL;
+    if (write && !(write->uses & USES_LOOP) &&
+        (++s->visits > MAX_VISITS || !covers_reads(s, value_at(ir, write, *read), index)))
+      return false;
   }
   return is_int(lo_of(index), 0);
 }
@@ -129,7 +138,8 @@ static Node *tighten_fold(void *context, Node *node) {
                    identity_of(ir, node->kind, node->type), bounds);
   Node narrowed = *remake(ir, index, bounds);
   if (narrowed.id == index->id) return node;
-  narrowed.imm = s.skips_terms && covers_reads(ir, node) ? IS_NARROWED : 0;
+  s.visits = 0;
+  narrowed.imm = s.skips_terms && covers_reads(&s, node, index) ? IS_NARROWED : 0;
   return replace(ir, node, index, make(ir, narrowed));
 }
 
@@ -138,7 +148,7 @@ Node *without_masked_scores(Ir *ir, Node *online, Nodes indices) {
   Search s = {ir, .takes_data = true};
   Node *index = online->args[0], *score = online->args[1], *bounds[] = {lo_of(index), hi_of(index)};
   Node *identity = identity_of(ir, COMBINE_MAX, score->type);
-  bool covers = index->imm || covers_reads(ir, online);
+  bool covers = index->imm || covers_reads(&s, online, index);
   masked_value(&s, score, 0);
   for (int i = 0; covers && i < 2 * s.comparisons.count; i++) {
     Node *comparison = s.comparisons.items[i / 2];

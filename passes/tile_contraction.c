@@ -225,7 +225,9 @@ static bool find_with_images_joined(Scheduler *s, Group *g, Contraction *c) {
 static Shape choose_shape(Scheduler *s, Node *each, const Contraction *c, bool row_is_fold,
                           int lanes, int vectors) {
   int bytes = type_bytes(c->site.node->type);
-  Shape plain = {4 - row_is_fold, 8, 1, .slice = SLICE, .unroll = 4, .lanes = lanes}, shape = plain;
+  // With wide terms, a whole slice would leave no shared memory for a fold over the rows.
+  int slice = row_is_fold && bytes > 4 ? SLICE / 2 : SLICE;
+  Shape plain = {4 - row_is_fold, 8, 1, .slice = slice, .unroll = 4, .lanes = lanes}, shape = plain;
   if (lanes == 1 || bytes > 4) return plain;
   bool is_long = row_is_fold && guess_length(s->ir, c->row) > BANKS;
   shape.row_shift = knob(s->c, "row-shift", each, row_is_fold ? 2 : 4, ONE_OF(2, 3, 4));

@@ -48,7 +48,7 @@ class Spellings(Motifs):
 
     def nearest(self) -> None:
         """A fold over the rows of a table of distances."""
-        type, (i, j, k, _) = self.pick("f32", "f32", "i32"), self.indices(self.extents)
+        type, (i, j, k, _) = self.pick("f32", "f32", "f64", "i32"), self.indices(self.extents)
         gap = f"({self.factor(type, [i, k])} - {self.factor(type, [j, k])})"
         distance = f"{self.pick('sum', 'max')}{ranges([k])}({self.pick(f'{gap} * ', 'abs')}{gap})"
         fold = self.pick("argmin", "min", "max")
