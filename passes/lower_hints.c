@@ -33,9 +33,10 @@ static void prefetch_next_chunk(Lowering *l, Node *read, Place p) {
   int size = type_bytes(p.tensor->type);
   const Frame *column = frame_of(l, read->args[read->count - 1]);
   Node *end = hi_of(row), *rows = NULL, *pitch = spacing_along(ir, read, row);
-  for (int side = 0; side < 2 && end->op == OP_MIN; side++)
-    if (is_const(minus(ir, end->args[side], lo_of(row))))
-      rows = minus(ir, end->args[side], lo_of(row));
+  for (int side = 0; side < 2; side++) {
+    Node *length = minus(ir, end->op == OP_MIN ? end->args[side] : end, lo_of(row));
+    if (is_const(length)) rows = length;
+  }
   if (!column || column->at * p.lanes * size % CPU_LINE_BYTES || !pitch || pitch->free_count ||
       !rows || rows->imm > LONGEST_CHUNK)
     return;
