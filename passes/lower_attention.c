@@ -94,9 +94,8 @@ typedef struct {
 } Blocks;
 
 static Nodes new_variables(Lowering *l, int count, double value) {
-  Nodes variables = {0};
-  for (int n = 0; n < count; n++)
-    PUSH(l->arena, variables, new_variable(l, real_const(l->ir, T_F32, value), 1));
+  Nodes variables = {NEW(l->arena, Node *, count), count, count};
+  FOR_EACH (variable, variables) *variable = new_variable(l, real_const(l->ir, T_F32, value), 1);
   return variables;
 }
 
@@ -207,7 +206,8 @@ static void attend_step(Attention *a, Stream *s, Node *hi) {
 static void attend(Attention *a) {
   Matrices *m = &a->m;
   Blocks blocks = {0};
-  if (m->plan->block_keys) {
+  bool is_blocked = m->plan->block_keys;
+  if (is_blocked) {
     blocks.peaks = new_variables(m->l, a->rows, -INFINITY);
     blocks.totals = new_variables(m->l, a->rows, 0);
     blocks.cells = new_variables(m->l, a->results.cells.count, 0);
@@ -215,9 +215,9 @@ static void attend(Attention *a) {
   Node *lo = key_bound(a, false), *hi = key_bound(a, true);
   Stream s = open_stream(m, a->key, lo, hi, 1, m->ring_count - delays_values(a), 0);
   attend_step(a, &s, hi);
-  if (m->plan->block_keys) end_block(a, &s, &blocks);
+  if (is_blocked) end_block(a, &s, &blocks);
   close_stream(&s);
-  if (m->plan->block_keys) {
+  if (is_blocked) {
     a->totals = blocks.totals.items;
     a->results.cells = blocks.cells;
   }

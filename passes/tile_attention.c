@@ -9,9 +9,10 @@
 
 // Tasks whose keys and values fit in the second cache together. Tuned on an H100.
 enum { RUN_TASKS = 512 };
-enum { MAX_PASSES = 2, MAX_NODES = 2000 };
+enum { MAX_SWEEPS = 2, MAX_NODES = 2000 };
 
-// What a pass multiplies: queries by keys, and then the rounded weights by values, if it has any.
+// What a sweep over the keys multiplies: queries by keys, and then the rounded weights by values,
+// if it has any.
 typedef struct {
   Node *over_keys; // an `online`, or a plain sum
   Node *score, *row, *column, *depth;
@@ -26,6 +27,12 @@ typedef struct {
   TileShape shape;
   Node *exact; // if not NULL, the statement to compute again where its result is NaN
 } Sweep;
+
+typedef struct {
+  Sweep *items;
+  int count;  // 0 if the group cannot be done so
+  Node *fits; // the condition on sizes and addresses
+} Sweeps;
 
 static bool depends_only_on_score(Ir *ir, Node *term, Node *online) {
   Node *rest = replace(ir, term, online->args[1], online->args[2]);
@@ -221,26 +228,25 @@ static Nodes without_scores(Scheduler *s, const Group *g) {
   return statements;
 }
 
-// Gives the condition for all the sweeps to fit, or NULL. They end at one that has no statement.
-static Node *plan_sweeps(Scheduler *s, const Group *g, Sweep sweeps[MAX_PASSES + 1], int width) {
+static Sweeps plan_sweeps(Scheduler *s, const Group *g, int width) {
   Ir *ir = s->ir;
-  if (s->excluded & RULE_MATRICES || has_halo(g) || g->chunk) return NULL;
+  if (s->excluded & RULE_MATRICES || has_halo(g) || g->chunk) return (Sweeps){0};
   Nodes statements = without_scores(s, g);
-  Node *fits = bool_const(ir, true);
-  if (!statements.count || statements.count > MAX_PASSES) return NULL;
-  for (int n = 0; n < statements.count; n++) {
-    Sweep *w = &sweeps[n];
+  if (statements.count < 1 || statements.count > MAX_SWEEPS) return (Sweeps){0};
+  Sweeps all = {NEW(&ir->arena, Sweep, statements.count), statements.count, bool_const(ir, true)};
+  for (int n = 0; n < all.count; n++) {
+    Sweep *w = &all.items[n];
     w->g = single_group(s->c, statements.items[n]);
-    if (!plan_sweep(s, w, width)) return NULL;
-    fits = binary(ir, OP_AND, fits, w->st.fits);
+    if (!plan_sweep(s, w, width)) return (Sweeps){0};
+    all.fits = binary(ir, OP_AND, all.fits, w->st.fits);
   }
   // Two plain products have tiles of their own, which are faster, unless the keys follow the row.
-  const Products *p = &sweeps[0].p;
-  if (p->over_keys->op == OP_FOLD && !depends_on(p->over_keys->args[0], p->row)) return NULL;
-  Group *last = &sweeps[statements.count - 1].g;
+  const Products *p = &all.items[0].p;
+  if (p->over_keys->op == OP_FOLD && !depends_on(p->over_keys->args[0], p->row)) return (Sweeps){0};
+  Group *last = &all.items[all.count - 1].g;
   last->fused = g->fused.count ? g->fused : statements_of(ir, g);
   last->fused_locals = g->fused.count ? g->fused_locals : g->locals;
-  return fits;
+  return all;
 }
 
 // Cuts the tasks into runs of whole heads, and orders each run by row first. Its longest tasks then
@@ -343,11 +349,10 @@ static Nodes build_sweep(Scheduler *s, Sweep *w, int width) {
 }
 
 static Nodes tile_sweeps(Scheduler *s, Group *g, int width) {
-  Sweep sweeps[MAX_PASSES + 1] = {0};
+  Sweeps all = plan_sweeps(s, g, width);
   Nodes stages = {0};
-  if (!plan_sweeps(s, g, sweeps, width)) bug("schedule", "attention no longer fits its plan");
-  for (Sweep *w = sweeps; w->g.members.count; w++)
-    stages = joined(s->ir, stages, build_sweep(s, w, width));
+  if (!all.count) bug("schedule", "attention no longer fits its plan");
+  FOR_EACH (w, all) stages = joined(s->ir, stages, build_sweep(s, w, width));
   return stages;
 }
 
@@ -355,14 +360,14 @@ static Nodes tile_narrow(Scheduler *s, Group *g) { return tile_sweeps(s, g, PANE
 static Nodes tile_wide(Scheduler *s, Group *g) { return tile_sweeps(s, g, 2 * PANEL_COLUMNS); }
 
 static Nodes tile_unless_narrow(Scheduler *s, Group *g) {
-  Node *fits = plan_sweeps(s, g, (Sweep[MAX_PASSES + 1]){0}, 2 * PANEL_COLUMNS);
+  Node *fits = plan_sweeps(s, g, 2 * PANEL_COLUMNS).fits;
   if (!fits) return tile_without_unit(s, g);
   return branch_on_sizes(s, g, fits, "there are 16 queries or more, aligned and at most 128 wide",
                          tile_wide, tile_without_unit);
 }
 
 Nodes tile_attention(Scheduler *s, Group *g) {
-  Node *fits = plan_sweeps(s, g, (Sweep[MAX_PASSES + 1]){0}, PANEL_COLUMNS);
+  Node *fits = plan_sweeps(s, g, PANEL_COLUMNS).fits;
   if (!fits) return (Nodes){0};
   return branch_on_sizes(s, g, fits, "there are 16 queries or more, aligned and at most 64 wide",
                          tile_narrow, tile_unless_narrow);

@@ -152,10 +152,8 @@ bool start_staging(Stager *st, Scheduler *s, const Group *g, Node *operand) {
   Node *each = root_of(g)->each, *read = operand_read(operand);
   *st = (Stager){s, read ? matrix_plan(s->c, read->type) : NULL, read ? read->type : T_VOID,
                  bool_const(ir, true), g->chunk != NULL};
-  if (!st->plan || s->excluded & RULE_MATRICES || g->axes.count != indices_of(each).count ||
-      first_write(each)->kind != COMBINE_SET)
-    return false;
-  return true;
+  return st->plan && !(s->excluded & RULE_MATRICES) && g->axes.count == indices_of(each).count &&
+         first_write(each)->kind == COMBINE_SET;
 }
 
 void demand_pairs(Stager *st, Node *each) {
@@ -202,7 +200,7 @@ static Nodes tile_product_in_chunks(Scheduler *s, Group *g) {
   Ir *ir = s->ir;
   Stager st;
   Contraction c;
-  plan_product(&st, s, g, &c);
+  if (!plan_product(&st, s, g, &c)) bug("schedule", "a product no longer fits its plan");
   int slice = st.plan->product.slice;
   Node *chunks = floor_div(ir, index_const(ir, WANTED_TILES), count_unit_tiles(&st, g, &c));
   Node *slices = ceil_div(ir, length_of(ir, c.site.chain.items[0]),
@@ -215,7 +213,7 @@ static Nodes tile_by_count(Scheduler *s, Group *g) {
   Ir *ir = s->ir;
   Stager st;
   Contraction c;
-  plan_product(&st, s, g, &c);
+  if (!plan_product(&st, s, g, &c)) bug("schedule", "a product no longer fits its plan");
   Node *is_few = binary_imm(ir, OP_LE, count_unit_tiles(&st, g, &c),
                             knob(s->c, "few-tiles", root_of(g)->each, FEW_TILES, ONE_OF(0, 44)));
   Node *is_long = binary(ir, OP_LE, index_const(ir, LONG_FOLD), hi_of(c.site.chain.items[0]));
