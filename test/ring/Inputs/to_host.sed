@@ -10,3 +10,4 @@ s/ addrspace\([0-9]\)//g
 s/ syncscope\("[a-z]+"\)//
 s/llvm\.nvvm\./gpu./g
 /asm sideeffect "prefetch/d
+s/call i32 asm sideeffect "atom\.(release|acquire)\.[^(]*\((.*)\)$/atomicrmw add \2 \1/
