@@ -181,6 +181,15 @@ Node *remake(Ir *ir, Node *node, Node *const *args) {
   if (!node->count || !memcmp(args, node->args, sizeof(Node *) * (size_t)node->count)) return node;
   Node prototype = *node;
   prototype.args = (Node **)args;
+  if (node->op != OP_MIX) return make(ir, prototype);
+  // A mix numbers its operands' lanes, so one that has folded to a scalar must get them back.
+  prototype.args = arena_copy(&ir->arena, args, sizeof(Node *) * (size_t)node->count);
+  for (int n = 0; n < node->count; n++) {
+    int lanes = node->args[n]->lanes;
+    if (args[n]->lanes < lanes)
+      prototype.args[n] =
+          make(ir, (Node){.op = OP_VECTOR, .type = args[n]->type, .lanes = lanes, ARGS(args[n])});
+  }
   return make(ir, prototype);
 }
 

@@ -37,8 +37,9 @@ class Spellings(Motifs):
 
     def two_products(self) -> None:
         type = self.pick("f32", "f16", "bf16")
-        i, j, e, _ = self.indices(self.extents)
-        (f,) = self.indices(self.shape_of([e]))
+        i, j, e, few = self.indices(self.extents)
+        # The interpreter takes the inner product again for each column.
+        (f,) = self.indices(self.shape_of([e])) if e.count <= 128 else (few,)
         inner = f"sum[{e.text}](({self.factor(type, [i, e])} * {self.factor(type, [j, e])}))"
         weight = f"{type}(clamp({inner} + {self.factor('f32', [self.pick(i, j)])}, -3, 3))"
         over = self.pick(j.text, f"{j.text} < min({i.text} + 1, B)", f"{j.text} in {i.text}..B")
