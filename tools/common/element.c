@@ -31,7 +31,12 @@ typedef union {
   uint64_t bits;
 } DoubleBits;
 
-static int fraction_bits(DLDataType type) { return type.code == kDLBfloat ? 7 : 10; }
+enum { BF16_FRACTION = 7, F16_FRACTION = 10 };
+
+static int fraction_bits(DLDataType type) {
+  return type.code == kDLBfloat ? BF16_FRACTION : F16_FRACTION;
+}
+
 static int exponent_bias(int fraction) { return (1 << (14 - fraction)) - 1; }
 static unsigned infinity_bits(int fraction) { return 0x7fffU >> fraction << fraction; }
 
@@ -39,17 +44,17 @@ static double power_of_two(int exponent) {
   return (DoubleBits){.bits = (uint64_t)(exponent + 1023) << 52}.real;
 }
 
-static double widen_half(uint16_t bits, int fraction) {
+static inline double widen_half(uint16_t bits, int fraction) {
   unsigned magnitude = bits & 0x7fffU, unit = 1U << fraction;
   int exponent = (int)(magnitude >> fraction);
-  unsigned digits = exponent ? unit + magnitude % unit : magnitude;
-  double value =
-      digits * power_of_two((exponent ? exponent : 1) - exponent_bias(fraction) - fraction);
+  exponent += !exponent; // subnormals have the least normal one, and no leading digit
+  int digits = (int)magnitude - ((exponent - 1) << fraction);
+  double value = digits * power_of_two(exponent - exponent_bias(fraction) - fraction);
   if (magnitude >= infinity_bits(fraction)) value = magnitude % unit ? NAN : INFINITY;
-  return bits >> 15 ? -value : value;
+  return (DoubleBits){.bits = (DoubleBits){value}.bits | (uint64_t)(bits >> 15) << 63}.real;
 }
 
-static uint16_t narrow_to_half(double value, int fraction) {
+static inline uint16_t narrow_to_half(double value, int fraction) {
   DoubleBits wide = {value};
   unsigned sign = (unsigned)(wide.bits >> 63) << 15;
   int exponent = (int)(wide.bits >> 52 & 0x7ff) - 1023, bias = exponent_bias(fraction);
@@ -57,7 +62,9 @@ static uint16_t narrow_to_half(double value, int fraction) {
   if (exponent > bias) return (uint16_t)(sign | infinity_bits(fraction));
   if (exponent < 1 - bias) exponent = 1 - bias;
   // The leading digit, and any carry from rounding, add themselves to the exponent's field.
-  unsigned digits = (unsigned)rint(fabs(value) * power_of_two(fraction - exponent));
+  // Adding 2^52 rounds to a whole number, and leaves it in the low bits.
+  unsigned digits =
+      (unsigned)(DoubleBits){fabs(value) * power_of_two(fraction - exponent) + 0x1p52}.bits;
   return (uint16_t)(sign | (((unsigned)(exponent + bias - 1) << fraction) + digits));
 }
 
@@ -101,6 +108,44 @@ void set_element(DLDataType type, void *data, int64_t position, Number value) {
     ((float *)data)[position] = (float)value.real;
   else
     set_bits(type, data, position, narrow_to_half(value.real, fraction_bits(type)));
+}
+
+// Each type has loops of its own, in which its shifts are constants.
+enum { RUN = 512 };
+
+static void widen_run(DLDataType type, const void *source, double *reals, int count) {
+  union {
+    float singles[RUN];
+    uint16_t halves[RUN];
+  } in;
+  memcpy(type.bits == 64 ? (void *)reals : &in, source, (size_t)count * element_bytes(type));
+  if (type.bits == 32)
+    for (int n = 0; n < count; n++) reals[n] = in.singles[n];
+  else if (type.code == kDLBfloat)
+    for (int n = 0; n < count; n++) reals[n] = widen_half(in.halves[n], BF16_FRACTION);
+  else if (type.bits == 16)
+    for (int n = 0; n < count; n++) reals[n] = widen_half(in.halves[n], F16_FRACTION);
+}
+
+static void narrow_run(DLDataType type, const double *reals, void *data, int count) {
+  uint16_t *halves = data;
+  if (type.bits == 64)
+    memcpy(data, reals, (size_t)count * sizeof *reals);
+  else if (type.bits == 32)
+    for (int n = 0; n < count; n++) ((float *)data)[n] = (float)reals[n];
+  else if (type.code == kDLBfloat)
+    for (int n = 0; n < count; n++) halves[n] = narrow_to_half(reals[n], BF16_FRACTION);
+  else
+    for (int n = 0; n < count; n++) halves[n] = narrow_to_half(reals[n], F16_FRACTION);
+}
+
+void convert_reals(DLDataType from, const void *source, DLDataType to, void *data, int64_t count) {
+  double reals[RUN];
+  for (int64_t first = 0; first < count; first += RUN) {
+    int run = count - first < RUN ? (int)(count - first) : RUN;
+    widen_run(from, (const char *)source + (size_t)first * element_bytes(from), reals, run);
+    narrow_run(to, reals, (char *)data + (size_t)first * element_bytes(to), run);
+  }
 }
 
 Number rounded_element(DLDataType type, Number value) {

@@ -25,6 +25,8 @@ ShortText spell_element_type(DLDataType type);
 Number get_element(DLDataType type, const void *data, int64_t position);
 // Rounds a float to nearest, ties to even. An integer must fit.
 void set_element(DLDataType type, void *data, int64_t position, Number value);
+// Stores a run of floats in another width, several times as fast. `source` need not be aligned.
+void convert_reals(DLDataType from, const void *source, DLDataType to, void *data, int64_t count);
 // The value that storing and loading it would give.
 Number rounded_element(DLDataType type, Number value);
 bool integer_fits(DLDataType type, __int128 value);

@@ -198,14 +198,20 @@ static bool check_end(Npy *npy) {
   return fgetc(npy->file) == EOF || fail_in(npy->path, "the file is too long for its shape");
 }
 
+// Gives how many elements it has read, of those that are left; or 0 if it fails.
+static int64_t read_chunk(Npy *npy, Chunk *chunk, int64_t left) {
+  size_t width = element_bytes(npy->type), count = left < CHUNK_ELEMENTS ? left : CHUNK_ELEMENTS;
+  if (!read_bytes(npy, chunk->bytes, width * count)) return 0;
+  if (npy->swapped) swap_bytes(chunk->bytes, width, count);
+  return (int64_t)count;
+}
+
 bool npy_visit(Npy *npy, NpyVisitor *visit, void *context) {
   int64_t left = shape_count(npy->shape), position = 0;
   ColumnWalk walk = left ? start_walk(&npy->shape) : (ColumnWalk){0};
-  size_t width = element_bytes(npy->type);
   for (Chunk chunk; left > 0; left -= CHUNK_ELEMENTS) {
-    int64_t count = left < CHUNK_ELEMENTS ? left : CHUNK_ELEMENTS;
-    if (!read_bytes(npy, chunk.bytes, width * (size_t)count)) return false;
-    if (npy->swapped) swap_bytes(chunk.bytes, width, (size_t)count);
+    int64_t count = read_chunk(npy, &chunk, left);
+    if (!count) return false;
     for (int64_t n = 0; n < count; n++) {
       if (!visit(context, position, get_element(npy->type, &chunk, n))) return false;
       position = npy->column_major ? next_position(&walk, &npy->shape, position) : position + 1;
@@ -230,6 +236,18 @@ static bool store_element(void *context, int64_t position, Number value) {
   return true;
 }
 
+static bool load_reals(Npy *npy, Array *array) {
+  char *data = array->data;
+  int64_t left = shape_count(npy->shape);
+  for (Chunk chunk; left > 0; left -= CHUNK_ELEMENTS) {
+    int64_t count = read_chunk(npy, &chunk, left);
+    if (!count) return false;
+    convert_reals(npy->type, &chunk, array->type, data, count);
+    data += (size_t)count * element_bytes(array->type);
+  }
+  return check_end(npy);
+}
+
 bool npy_load(Npy *npy, Array *array) {
   array->shape = npy->shape;
   if (!allocate_array(array)) return false;
@@ -237,6 +255,7 @@ bool npy_load(Npy *npy, Array *array) {
   bool verbatim = same_element_type(npy->type, array->type) && !npy->swapped &&
                   !npy->column_major && kind_of(npy->type) != KIND_BOOL;
   if (verbatim) return read_bytes(npy, array->data, array_bytes(array)) && check_end(npy);
+  if (kind_of(npy->type) == KIND_FLOAT && !npy->column_major) return load_reals(npy, array);
   return npy_visit(npy, store_element, &(Loading){npy, array});
 }
 

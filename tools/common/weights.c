@@ -90,12 +90,16 @@ static bool find_one(const Weights *weights, const char *name,
 // ---- Taking it ----
 
 static bool convert(const Array *from, const char *path, Array *to) {
+  if (kind_of(to->type) == KIND_FLOAT) {
+    convert_reals(from->type, from->data, to->type, to->data, shape_count(from->shape));
+    return true;
+  }
   size_t width = element_bytes(from->type);
   for (int64_t n = 0, count = shape_count(from->shape); n < count; n++) {
     uint64_t aligned = 0;
     memcpy(&aligned, (const char *)from->data + (size_t)n * width, width);
     Number value = get_element(from->type, &aligned, 0);
-    if (kind_of(to->type) == KIND_INTEGER && !integer_fits(to->type, value.integer))
+    if (!integer_fits(to->type, value.integer))
       return fail_in(path, "%s%s is %s, which does not fit in %s", from->name,
                      spell_position(from->shape, n).text, spell_element(from->type, value).text,
                      spell_element_type(to->type).text);

@@ -76,6 +76,9 @@ def test_rounding() -> None:
     bits = np.concatenate([upper + low for low in (0, 0x7FFF, 0x8000, 0x8001)])
     rounded = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16 << 16
     expect("bf16", encode(-bits.view(np.float32)), -rounded.view(np.float32))
+    widened = (np.arange(1 << 16, dtype=np.uint32) << 16).view(np.float32)
+    shared = halves[np.isin(halves, widened)]
+    expect("bf16", encode(shared), shared.astype(np.float32))
 
 
 def test_random() -> None:
