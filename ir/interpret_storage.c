@@ -76,7 +76,7 @@ void open_storage(Machine *m, Storage *storage, void *elements) {
   const Node *tensor = storage->tensor;
   storage->count = count_elements(m, storage);
   bool borrowed = tensor->kind >= ROLE_INPUT && tensor->kind <= ROLE_RESULT;
-  bool tainted = m->tracks && tensor->kind != ROLE_INPUT && tensor->kind != ROLE_RESIDENT;
+  bool tainted = m->tracks && !is_input(tensor);
   size_t bytes = borrowed ? 0 : bytes_of(storage), taints = tainted ? (size_t)storage->count : 0;
   resize_buffer(m, &storage->memory, bytes + taints, tensor);
   char *memory = storage->memory.data;

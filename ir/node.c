@@ -284,6 +284,10 @@ Nodes args_from(const Node *node, int first) {
   return (Nodes){node->args + first, node->count - first, node->count - first};
 }
 
+bool is_input(const Node *tensor) {
+  return tensor->kind == ROLE_INPUT || tensor->kind == ROLE_RESIDENT;
+}
+
 bool is_megakernel(const Node *node) {
   return node->op == OP_STAGE && node->kind >= STAGE_RESIDENT;
 }

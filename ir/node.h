@@ -105,7 +105,7 @@ typedef enum {
 typedef enum {
   ACCESS_PLAIN,
   ACCESS_READONLY, // nothing writes this memory during the stage
-  ACCESS_STREAM,   // a store that should bypass the caches
+  ACCESS_STREAM,   // it should bypass the caches; a GPU's load, only the first
 } Access;
 
 typedef enum { ORDER_RELAXED, ORDER_ACQUIRE, ORDER_RELEASE } Order;
@@ -216,6 +216,7 @@ Nodes args_from(const Node *node, int first);
 
 bool has_trait(const Node *node, unsigned trait);
 bool is_megakernel(const Node *node);
+bool is_input(const Node *tensor); // the kernel is given it, and never changes it
 bool is_const(const Node *node);
 bool is_int(const Node *node, int64_t value); // an integer or bool constant of that value
 bool is_real(const Node *node, double value);

@@ -47,7 +47,8 @@ typedef struct {
   bool overlaps_launches; // a stage may start early, if it begins with the instruction `follow`
   bool has_pair_dot;
   bool can_prefetch;
-  bool launches_together; // all the groups of a resident stage run at once
+  bool has_streamed_loads; // which leave nothing in the first cache
+  bool launches_together;  // all the groups of a resident stage run at once
   MatrixUnit matrix_unit;
 
   // The static cost model's figures for the whole device.

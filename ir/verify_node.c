@@ -164,7 +164,7 @@ static const char *check_constant(const Node *node) {
 static const char *check_write(const Node *node) {
   const Node *tensor = node->args[0], *value = node->args[1];
   if (node->count - 3 != tensor->count) return "needs one subscript for each extent";
-  if (tensor->kind == ROLE_INPUT || tensor->kind == ROLE_RESIDENT) return "changes an input";
+  if (is_input(tensor)) return "changes an input";
   if (node->imm < UNCHECKED || node->imm > GUARDED) return "has no valid safety";
   if (node->kind >= COMBINE_ARGMAX) return "cannot combine by argmax or argmin";
   bool fits = node->kind == COMBINE_SET ? value->type == tensor->type
@@ -211,8 +211,7 @@ static const char *check_each(const Node *node) {
 static const char *check_swap(const Node *node) {
   const Node *a = node->args[0], *b = node->args[1];
   FOR_ARGS (tensor, node, 0)
-    if ((*tensor)->kind == ROLE_INPUT || (*tensor)->kind == ROLE_RESIDENT)
-      return "changes an input";
+    if (is_input(*tensor)) return "changes an input";
   return a->type == b->type && a->count == b->count ? NULL : "needs tensors of one type and rank";
 }
 

@@ -29,6 +29,7 @@ typedef struct {
   Arena *arena;
   Node *counters;
   Map levels; // of the statements
+  Map yields; // the statements that go a level later if they can
 } Former;
 
 static Touch touch_of(const Touches *touches, const Node *tensor) {
@@ -63,8 +64,10 @@ static void place_statement(Former *f, Touches *touches, Node *statement, bool b
       if (last) level = later(level, last + (is_contended(*tensor) && !is_swap));
     }
   }
-  if (backwards && (!level || !is_replicated(f->arena, statement)))
-    level = LAST_LEVEL - (int)map_get_int(&f->levels, statement->id);
+  if (backwards && (!level || !is_replicated(f->arena, statement))) {
+    int own = LAST_LEVEL - (int)map_get_int(&f->levels, statement->id);
+    level = own - (level < own && map_get(&f->yields, statement->id));
+  }
   map_put_int(&f->levels, statement->id, backwards ? LAST_LEVEL - level : level);
   level -= backwards && is_swap;
   FOR_EACH (tensor, read) note_touch(f, touches, *tensor, (Touch){.read = level});
@@ -116,12 +119,31 @@ static void sort_into(Former *f, Levels *levels, Nodes statements) {
   }
 }
 
+// A phase whose tasks exist only at some sizes costs no wait at the others, unless a stage that
+// could as well run later keeps it alive.
+static void mark_yielding(Former *f, Nodes run) {
+  Levels levels = {0};
+  sort_into(f, &levels, run);
+  for (int at = 0; at < levels.count - 1; at++) {
+    bool may_vanish = false;
+    FOR_EACH (statement, levels.items[at]) {
+      Node **args = (*statement)->args;
+      may_vanish |=
+          (*statement)->op == OP_IF && has_tasks(f->arena, args[1]) != has_tasks(f->arena, args[2]);
+    }
+    FOR_EACH (statement, levels.items[at])
+      if (may_vanish && (*statement)->op == OP_STAGE) map_put(&f->yields, (*statement)->id, f);
+  }
+}
+
 // Ends a run of statements with no loop among them.
 static void close_run(Former *f, Nodes *run, Nodes *out) {
   Ir *ir = f->ir;
   Levels levels = {0};
-  for (int backwards = 0; backwards < 2; backwards++)
-    place(f, &(Touches){.own = {.arena = f->arena}}, *run, backwards);
+  f->yields = (Map){.arena = f->arena};
+  place(f, &(Touches){.own = {.arena = f->arena}}, *run, false);
+  mark_yielding(f, *run);
+  place(f, &(Touches){.own = {.arena = f->arena}}, *run, true);
   sort_into(f, &levels, *run);
   FOR_EACH (level, levels) {
     Node *work = block(ir, *level);
@@ -157,13 +179,6 @@ static Node *with_own_scalars(Former *f, Node *node, Nodes *run) {
   return node;
 }
 
-static bool has_tasks(Former *f, Node *phase) {
-  Nodes stages = nodes_with_op(f->arena, phase, OP_STAGE);
-  FOR_EACH (stage, stages)
-    if (!is_replicated(f->arena, *stage)) return true;
-  return false;
-}
-
 static Node *form_block(Former *f, Node *statements, Node **condition);
 
 // A last phase that only sets scalars joins the first phase of the next round, and follows the loop
@@ -172,7 +187,7 @@ static Node *rotate_scalars(Former *f, Node *loop, Nodes *run) {
   Ir *ir = f->ir;
   Node *counter = loop->args[0], *body = loop->args[1];
   Node *last = body->count > 1 ? body->args[body->count - 1] : NULL;
-  if (!last || last->op != OP_PHASE || has_tasks(f, last) || depends_on(last, counter) ||
+  if (!last || last->op != OP_PHASE || has_tasks(f->arena, last) || depends_on(last, counter) ||
       lo_of(counter)->uses || hi_of(counter)->uses || !is_straight(last->args[0]))
     return loop;
   Nodes scalars = args_from(last->args[0], 0);

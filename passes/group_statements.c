@@ -180,7 +180,8 @@ static const char *check_cost(Gathering *ga, const Member *m, Nodes axes, Nodes 
   Cost fused = price_stage(c, joined(ir, alone, members), together),
        first = price_stage(c, alone, work_of_statements(ir, alone, (Nodes){0})),
        second = price_stage(c, members, rest);
-  bool pays = !has_product && fused.ns <= first.ns + second.ns;
+  // A megakernel spreads each member over its workers anyway, so the group's tasks do not count.
+  bool pays = !has_product && (c->is_resident || fused.ns <= first.ns + second.ns);
   if (switch_knob(c, "group", m->each, pays)) return NULL;
   if (has_product) return "a large product is faster in a stage of its own";
   if (!pays && (is_measured(fused) || is_measured(first) || is_measured(second)))

@@ -60,10 +60,12 @@ static bool is_worth_inlining(const Producer *p, double count, bool feeds_folds)
   if (c->is_resident && each <= RECOMPUTED_OPERATIONS) return true;
   // A tile of it can stay on chip, unless folds read it; a CPU's caches hold whole rows too.
   bool stays_near = !feeds_folds || (c->target->group_threads == 1 && p->tensor->count > 1);
-  // A tensor of open size may well be so large that a launch is nothing beside it.
+  // A tensor of open size may well be so large that a launch is nothing beside it. A megakernel's
+  // stage often shares its wait with others.
   Work stored = {.operations = elements * (each + 4) + count,
                  .bytes = stays_near ? 0 : 2 * bytes,
-                 .launches = !stays_near && is_const(elements_of(ir, p->tensor))};
+                 .launches =
+                     !stays_near && !c->is_resident && is_const(elements_of(ir, p->tensor))};
   return each <= 1 || price(c, (Work){.operations = count * each}).ns <= price(c, stored).ns;
 }
 

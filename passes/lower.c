@@ -144,9 +144,24 @@ static bool is_stencil_fold(Lowering *l, Node *stage) {
   return false;
 }
 
+void resume(Lowering *l, const Lowering *earlier) {
+  l->frame = earlier->frame;
+  l->stage = earlier->stage;
+  l->folds = earlier->folds;
+  l->threads = earlier->threads;
+  l->alive = earlier->alive;
+  l->is_cold = earlier->is_cold;
+  l->loads_freely = earlier->loads_freely;
+  l->written = earlier->written;
+  l->volatility = earlier->volatility;
+  l->runs = earlier->runs;
+  l->failures = earlier->failures;
+}
+
 void lower_task(Lowering *l, Node *stage, Node *task) {
   Lowering outer = *l;
   Nodes written = tensors_written(l->arena, stage);
+  l->stage = stage;
   l->folds = nodes_with_op(l->arena, stage, OP_FOLD);
   l->threads = (int)stage->imm;
   l->alive = NULL;
@@ -165,14 +180,8 @@ void lower_task(Lowering *l, Node *stage, Node *task) {
   }
   close_branch(l, bool_const(l->ir, true));
   l->epoch++;
-  l->frame = outer.frame;
-  l->threads = outer.threads;
-  l->alive = outer.alive;
-  l->is_cold = outer.is_cold;
-  l->loads_freely = outer.loads_freely;
-  l->written = outer.written;
-  l->volatility = outer.volatility;
-  l->failures = outer.failures;
+  if (l->gate.write) bug("lower", "a task of '%s' never waits", stage->name);
+  resume(l, &outer);
 }
 
 // The scalars that a stage sets, and the addresses that it swaps, are variables of its own. The

@@ -41,6 +41,13 @@ typedef struct Frame {
   struct Frame *outer;
 } Frame;
 
+// Where a task of a megakernel first needs what other workers wrote: see lower_gates.c.
+typedef struct {
+  Node *write; // the first; NULL if the task has no gate
+  Node *fold;  // if not NULL, the gate is in its first step
+  Nodes chain; // the fold's indices
+} Gate;
+
 typedef struct {
   Compilation *c;
   Ir *ir;
@@ -61,6 +68,7 @@ typedef struct {
 
   // In a stage:
   Scope *host;
+  Node *stage;
   Nodes folds;
   int threads;
   Nodes task_places; // the values of its indices, from the last
@@ -75,6 +83,8 @@ typedef struct {
   // In a megakernel:
   struct Worker *worker;
   Node *alive; // outside its tasks, a variable that turns false once the launch has failed
+  struct Opening *opening; // in a phase whose tasks have gates
+  Gate gate;               // of the task, until it is passed
 } Lowering;
 
 // lower_values.c
@@ -138,7 +148,8 @@ typedef struct {
   Node *tensor, *base, *offset, *mask;
   Node *spacing; // between lanes; NULL for a gather
   int lanes, alignment;
-  bool is_free; // it may load anything inside the tensor
+  bool is_free;     // it may load anything inside the tensor
+  bool is_streamed; // if it is one aligned vector, it stays out of the first cache
 } Place;
 
 // lower_memory.c
@@ -154,6 +165,8 @@ void lower_writes(Lowering *l, Nodes writes);
 // Asks for what follows a read, where the processor would not guess it.
 void prefetch_ahead(Lowering *l, Node *read, Place p);
 void prefetch_read(Lowering *l, Node *read);
+// Whether what it loads should stay out of a GPU's first cache.
+bool is_streamed(Lowering *l, Node *read);
 
 // lower_strided.c. The loads give NULL where they do not apply.
 Node *mix_lanes(Ir *ir, Nodes vectors, const int *numbers, int lanes);
@@ -248,15 +261,25 @@ void lower_phase(Lowering *l, Node *phase);
 // The worker's tasks of a stage.
 void lower_share_of(Lowering *l, Node *stage);
 void lower_check(Lowering *l, Node *require);
+// Of the stages in a phase's statement that the workers share out.
+Node *count_tasks(Lowering *l, Node *statement);
+void wait_for_phase(Lowering *l, const Node *phase);
 
-// lower_prefetch.c. The task need not exist. A span of more bytes than that is left alone.
-void prefetch_task(Lowering *l, Node *stage, Node *task, int most_bytes);
+// lower_gates.c
+// The wait and the statements of a phase, for a worker whose next task is that.
+void lower_work(Lowering *l, Node *phase, Node *task, Node *attends);
+Gate find_gate(Ir *ir, Node *stage);
+// Each comes before the thing is lowered, and passes the task's gate if that is there.
+void meet_writes(Lowering *l, Nodes writes);
+void meet_step(Lowering *l, const Loop *loop);
 
 // lower.c
 Node *tasks_of(Lowering *l, Node *stage);
 // Pushes a frame for each of the stage's indices.
 void bind_task(Lowering *l, Node *stage, Node *task);
 void lower_task(Lowering *l, Node *stage, Node *task);
+// Goes back to the task, or the place between tasks, at which that copy was made.
+void resume(Lowering *l, const Lowering *earlier);
 // Lowers a block of the host's that runs when the condition holds, knowing what that says about the
 // alignment of tensors and sizes.
 Node *lower_knowing(Lowering *l, Node *condition, Node *statements);

@@ -1,4 +1,5 @@
-// Prefetches for a CPU, in the loops whose next addresses its own prefetchers cannot foresee.
+// Hints to the caches. A CPU gets prefetches in the loops whose next addresses its own prefetchers
+// cannot foresee, and a GPU is told which loads not to keep.
 #include "passes/lower.h"
 
 // Short rows of a matrix that a fold reads side by side hide from a CPU's prefetchers that the
@@ -63,8 +64,7 @@ static void prefetch_gathered(Lowering *l, Node *read, Place p) {
              lower_value(l, p.tensor->args[0]));
   Node *list = tensor_of(entry);
   int ahead = knob(l->c, "gather-ahead", NULL, 48, ONE_OF(0, 16, 128));
-  if (!ahead || is_int(is_large, 0) || (list->kind != ROLE_INPUT && list->kind != ROLE_RESIDENT))
-    return;
+  if (!ahead || is_int(is_large, 0) || !is_input(list)) return;
   Node *later = plus_imm(ir, lower_value(l, term), ahead);
   Node *is_listed = binary(
       ir, OP_LT, convert(ir, T_U64, later),
@@ -76,11 +76,9 @@ static void prefetch_gathered(Lowering *l, Node *read, Place p) {
 }
 
 void prefetch_ahead(Lowering *l, Node *read, Place p) {
-  Role role = p.tensor->kind;
   if (!l->c->target->can_prefetch || l->threads > 1 || l->is_cold || !l->frame) return;
   prefetch_gathered(l, read, p);
-  if (p.tensor->count < 2 || (role != ROLE_INPUT && role != ROLE_RESIDENT && role != ROLE_INOUT))
-    return;
+  if (p.tensor->count < 2 || (!is_input(p.tensor) && p.tensor->kind != ROLE_INOUT)) return;
   prefetch_next_rows(l, read, p);
   prefetch_next_chunk(l, read, p);
 }
@@ -96,4 +94,30 @@ void prefetch_read(Lowering *l, Node *read) {
       append(l, (Node){.op = OP_PREFETCH,
                        ARGS(p.base, plus_imm(l->ir, times_imm(l->ir, p.offset, size), at))});
   }
+}
+
+// Whether the stage reads no element twice there: each index around the read is a subscript of it,
+// or picks the tile of one.
+static bool reads_once(const Lowering *l, const Node *read) {
+  for (const Frame *frame = l->frame; frame; frame = frame->outer) {
+    Node *index = frame->variable;
+    if (!index || depends_on(l->stage, index) || position_in(subscripts_of(read), index) >= 0)
+      continue;
+    if (position_in(indices_of(l->stage), index) < 0 || !depends_on(read, index)) return false;
+  }
+  return true;
+}
+
+// In a matrix times a vector, the matrix would push the vector out.
+bool is_streamed(Lowering *l, Node *read) {
+  if (!l->c->target->has_streamed_loads || !is_input(tensor_of(read)) || !reads_once(l, read))
+    return false;
+  FOR_EACH (fold, l->folds) {
+    Node *index = (*fold)->args[0];
+    if (index != read->args[read->count - 1]) continue;
+    Nodes reads = nodes_with_op(l->arena, (*fold)->args[1], OP_READ);
+    FOR_EACH (other, reads)
+      if (depends_on(*other, index) && !reads_once(l, *other)) return true;
+  }
+  return false;
 }

@@ -130,6 +130,7 @@ static void run_step(Lowering *l, const Run *run, Node *start) {
   Interior interior = find_interior(l, &run->loop);
   l->frame->has_borders = interior.has_borders;
   if (!interior.slacks.count) {
+    meet_step(l, &run->loop);
     run->loop.step(l, run->loop.context);
     pop_frame(l);
     return;
@@ -269,7 +270,8 @@ void run_loop(Lowering *l, Loop loop) {
   find_bounds(l, &run);
   Map seen = {.arena = l->arena};
   Nodes stored = tensors_written(l->arena, block(ir, loop.contents));
-  FOR_EACH (node, loop.contents) hoist(l, &seen, &stored, *node);
+  FOR_EACH (node, loop.contents)
+    if (!l->gate.write) hoist(l, &seen, &stored, *node);
   if (run.layout.spread == SPREAD_ONCE) {
     run_step(l, &run, run.lo);
     return;

@@ -183,10 +183,10 @@ static Node *load_bytes(Lowering *l, Node access) {
 }
 
 // A stage that starts early, or is part of a megakernel, may see any tensor that the kernel writes
-// still changing.
+// still changing. A load before a gate must not move past it, as a read-only one may.
 Access access_to(const Lowering *l, const Node *tensor) {
-  bool is_input = tensor->kind == ROLE_INPUT || tensor->kind == ROLE_RESIDENT;
-  bool is_settled = is_input || !(l->c->target->overlaps_launches || l->worker);
+  if (l->gate.write) return ACCESS_PLAIN;
+  bool is_settled = is_input(tensor) || !(l->c->target->overlaps_launches || l->worker);
   return is_settled && !map_get(&l->written, tensor->id) ? ACCESS_READONLY : ACCESS_PLAIN;
 }
 
@@ -214,11 +214,12 @@ Node *load_place(Lowering *l, Place p) {
                           (uint64_t)p.lanes << 8 | type);
   Node *value = recall(l, key);
   if (value) return value;
+  bool streams = p.is_streamed && p.alignment >= 8 && p.alignment == p.lanes * type_bytes(type);
   Node access = {.op = OP_LOAD,
                  .type = type,
                  .lanes = p.lanes,
                  .imm = p.alignment,
-                 .kind = access_to(l, p.tensor),
+                 .kind = streams ? ACCESS_STREAM : access_to(l, p.tensor),
                  ARGS(p.base, p.offset, p.mask)};
   bool has_words = p.lanes > 2 && l->threads > 1 && p.tensor->kind != ROLE_LOCAL;
   value = has_words && type == T_BF16                   ? load_pairs(l, access)
@@ -272,6 +273,8 @@ static Node *just_stored(Lowering *l, const Place *p) {
 
 Node *lower_read(Lowering *l, Node *read) {
   Node *tensor = tensor_of(read);
+  if (l->gate.write && !is_input(tensor))
+    bug("lower", "'%s' is read before the worker has waited", tensor->name);
   if (tensor->kind == ROLE_HOST) return address_of(l, tensor);
   if (!l->host)
     return append(l, (Node){.op = OP_FETCH, .type = read->type, ARGS(address_of(l, tensor))});
@@ -288,6 +291,7 @@ Node *lower_read(Lowering *l, Node *read) {
     place.mask = bool_const(l->ir, true);
     place.is_free = true;
   }
+  place.is_streamed = is_streamed(l, read);
   prefetch_ahead(l, read, place);
   return load_place(l, place);
 }
@@ -413,6 +417,7 @@ void lower_writes(Lowering *l, Nodes writes) {
   Node **values = NEW(l->arena, Node *, count);
   Node **registers = NEW(l->arena, Node *, count);
   bool in_memory = true;
+  meet_writes(l, writes);
   gather_held(l, writes);
   advance_scans(l, writes);
   for (int n = 0, p = 0; visit_point(l, &bundle, p); p++) {

@@ -12,9 +12,6 @@
 // of a fault within some milliseconds, and gives up a wait after about a minute.
 enum { POLLS_PER_LOOK = 1 << 16, MOST_LOOKS = 1 << 12 };
 enum { ROLL_POLLS = 64, ROLL_CLOSED = 1 << 24 };
-// Tuned on an H100. A waiting worker prefetches for that many tasks. A busy one does so only if
-// they are small: a large task keeps enough loads in flight by itself, and more traffic slows it.
-enum { TASKS_AHEAD = 2, IDLE_PREFETCH_BYTES = 128 << 10, BUSY_PREFETCH_BYTES = 32 << 10 };
 
 // The words that a worker's threads share.
 enum { STOPPED, RANK, WORKERS, SHARED_WORDS = 4 };
@@ -142,7 +139,7 @@ void lower_megakernel(Lowering *l, Node *stage) {
   l->worker = NULL;
 }
 
-static Node *count_tasks(Lowering *l, Node *node) {
+Node *count_tasks(Lowering *l, Node *node) {
   Ir *ir = l->ir;
   Node *tasks = index_const(ir, 0);
   if (node->op == OP_BLOCK)
@@ -166,39 +163,11 @@ static Node *needs_everyone(Lowering *l, Node *node) {
   return any;
 }
 
-// Prefetches for the task with that number, counted from the statement's first.
-static void prefetch_at(Lowering *l, Node *node, Node *task) {
-  Ir *ir = l->ir;
-  if (node->op == OP_STAGE) prefetch_task(l, node, task, IDLE_PREFETCH_BYTES);
-  for (int n = 0; node->op == OP_BLOCK && n < node->count; n++) {
-    prefetch_at(l, node->args[n], task);
-    task = binary(ir, OP_SUB, task, count_tasks(l, node->args[n]));
-  }
-  for (int n = 1; node->op == OP_IF && n < 3; n++) {
-    Node *condition = lower_value(l, node->args[0]);
-    open_scope(l);
-    prefetch_at(l, node->args[n], task);
-    close_branch(l, n == 1 ? condition : unary(ir, OP_NOT, condition));
-  }
-}
-
-static void prefetch_phase(Lowering *l, Node *work, Node *next, Node *tasks) {
-  Ir *ir = l->ir;
-  Node *stride = l->worker->count;
-  Node *task = new_index(ir, "ahead", next,
-                         lesser(ir, tasks, plus(ir, next, times_imm(ir, stride, TASKS_AHEAD))));
-  open_scope(l);
-  prefetch_at(l, work, task);
-  Node *body = close_scope(l);
-  if (nodes_with_op(l->arena, body, OP_PREFETCH).count)
-    append(l, (Node){.op = OP_FOR, ARGS(task, body, stride)});
-}
-
-static void wait_for(Lowering *l, uint32_t counters) {
+void wait_for_phase(Lowering *l, const Node *phase) {
   Ir *ir = l->ir;
   Worker *w = l->worker;
   Node *bit = binary_imm(ir, OP_AND, convert(ir, T_U32, w->thread), PHASE_COUNTERS - 1);
-  Node *is_named = binary_imm(ir, OP_AND, binary(ir, OP_SHR, word(ir, counters), bit), 1);
+  Node *is_named = binary_imm(ir, OP_AND, binary(ir, OP_SHR, word(ir, waits_of(phase)), bit), 1);
   open_scope(l);
   spin(l, w->thread, get(l, w->expected));
   close_branch(l, binary(ir, OP_AND, binary_imm(ir, OP_LT, w->thread, PHASE_COUNTERS),
@@ -214,15 +183,10 @@ void lower_phase(Lowering *l, Node *phase) {
   open_scope(l);
   Node *next = next_task(l), *tasks = count_tasks(l, work), *everyone = needs_everyone(l, work);
   Node *attends = binary(ir, OP_OR, everyone, binary(ir, OP_LT, next, tasks));
-  open_scope(l);
-  prefetch_phase(l, work, next, tasks);
-  wait_for(l, waits_of(phase));
-  close_branch(l, attends);
-  l->epoch++;
-  lower_statements(l, work);
+  lower_work(l, phase, next, attends);
   open_scope(l);
   append(l, (Node){.op = OP_BARRIER});
-  // The others wait for the signal to be sent. Their prefetches would delay it, and where a thread
+  // The others wait for the signal to be sent. Their next loads would delay it, and where a thread
   // that spins can keep another from running, so would their polls.
   open_scope(l);
   advance(l, (int)phase->imm, word(ir, 1), ORDER_RELEASE);
@@ -247,11 +211,10 @@ void lower_share_of(Lowering *l, Node *stage) {
   Node *remains = binary(ir, OP_LT, next_task(l), tasks), *head = close_scope(l);
   open_scope(l);
   Node *task = next_task(l);
-  prefetch_task(l, stage, plus(ir, task, times_imm(ir, w->count, TASKS_AHEAD)),
-                BUSY_PREFETCH_BYTES);
   if (l->c->asked.records_timeline)
     append(l, (Node){.op = OP_CLOCK, .type = T_U64, .name = stage->name, ARGS(task)});
   open_scope(l);
+  if (l->opening) l->gate = find_gate(ir, stage);
   lower_task(l, stage, task);
   close_branch(l, stage->imm == 1 ? is_first_thread(l) : bool_const(ir, true));
   set(l, w->next, convert(ir, T_I32, binary(ir, OP_ADD, task, w->count)));

@@ -126,7 +126,7 @@ Node *load_transposed(Lowering *l, Node *read, Place p) {
   for (int i = 0; i < read->free_count; i++) {
     Frame *frame = frame_of(l, read->free[i]);
     int row = frame->at % p.lanes;
-    Place start;
+    Place start = {0};
     if (frame->lanes > 1 || !has_run(l, read, frame, frame->at - row, &start, p.lanes)) continue;
     Node **vectors = NEW(l->arena, Node *, p.lanes);
     for (int n = 0; n < p.lanes; n++)

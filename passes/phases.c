@@ -9,6 +9,13 @@ bool is_replicated(Arena *arena, Node *statement) {
   return written.count && written.items[0]->kind == ROLE_HOST;
 }
 
+bool has_tasks(Arena *arena, Node *statement) {
+  Nodes stages = nodes_with_op(arena, statement, OP_STAGE);
+  FOR_EACH (stage, stages)
+    if (!is_replicated(arena, *stage)) return true;
+  return false;
+}
+
 bool reads_device(Arena *arena, Node *node) {
   Nodes reads = nodes_with_op(arena, node, OP_READ);
   FOR_EACH (read, reads)

@@ -20,6 +20,8 @@ static inline uint32_t waits_of(const Node *phase) { return (uint32_t)phase->arg
 bool is_contended(const Node *tensor);
 // Whether the statement sets the host's scalars, so that every worker runs all of it.
 bool is_replicated(Arena *arena, Node *statement);
+// Whether it holds a stage whose tasks the workers share out.
+bool has_tasks(Arena *arena, Node *statement);
 bool reads_device(Arena *arena, Node *node);
 
 // For each counter, those whose phases use memory that its own write, or write what they use.

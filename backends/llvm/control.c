@@ -167,7 +167,7 @@ static Value emit_common(Emitter *e, Node *node) {
   case OP_STORE:
   case OP_ATOMIC: return emit_access(e, node);
   case OP_EXCHANGE: return build_exchange(e, node);
-  case OP_ADVANCE: e->signals++; return build_counting(e, node);
+  case OP_ADVANCE:
   case OP_OBSERVE: return build_counting(e, node);
   case OP_FAULTED: return build_faulted(e);
   case OP_BLOCK: emit_block(e, node); break;
@@ -184,6 +184,7 @@ static Value emit_common(Emitter *e, Node *node) {
 // A block's values outlive this call: whoever ends its scope forgets them.
 void emit_statement(Emitter *e, Node *node) {
   Value value = NULL;
+  e->signals += node->op == OP_ADVANCE;
   if (!e->dialect->translate(e, node, &value)) value = emit_common(e, node);
   if (value) define_value(e, node, value);
 }

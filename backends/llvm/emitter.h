@@ -30,6 +30,8 @@ typedef struct {
   const char *atomic_scope; // by LLVM's name
   bool pins_divisions;      // where they stand
   bool splits_lanes;        // gathers and masked vectors are accessed a lane at a time
+  // If set, it loads a vector of two or four words for a load of the kind `stream`.
+  Value (*load_streamed)(Emitter *e, Value address, int words);
 } Dialect;
 
 struct Emitter {
@@ -134,6 +136,13 @@ Value build_faulted(Emitter *e);
 
 // ---- instructions.c --------------------------------------------------------------------------
 
+typedef struct {
+  const char *text, *constraints;
+  LLVMTypeRef result;
+  bool is_pure;
+} Assembly;
+
+Value call_assembly(Emitter *e, Assembly a, Value *args, int count);
 void emit_instruction(Emitter *e, Node *node);
 
 // ---- host.c, cpu.c, gpu.c --------------------------------------------------------------------

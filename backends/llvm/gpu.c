@@ -84,35 +84,31 @@ static Value emit_shuffle(Emitter *e, Node *node) {
   return from_word(e, result, type);
 }
 
-// Inline assembly, because LLVM selects its own prefetch intrinsics only from sm_90 on.
-static void emit_prefetch(Emitter *e, Node *node) {
-  static const char text[] = "prefetch.global.L2 [$0];", constraints[] = "l";
-  Value base = value_for(e, node->args[0]);
-  Value count = value_for(e, node->args[1]);
-  Value address = LLVMBuildGEP2(e->builder, llvm_type(e, unsigned_type(1 << node->imm), 1), base,
-                                &count, 1, "");
-  LLVMTypeRef param = LLVMTypeOf(address);
-  if (LLVMGetPointerAddressSpace(param) != GLOBAL_SPACE) return;
-  LLVMTypeRef type = LLVMFunctionType(llvm_type(e, T_VOID, 1), &param, 1, false);
-  Value code = LLVMGetInlineAsm(type, text, sizeof text - 1, constraints, sizeof constraints - 1,
-                                true, false, LLVMInlineAsmDialectATT, false);
-  LLVMBuildCall2(e->builder, type, code, &address, 1, "");
+// Inline assembly, because LLVM 22 writes every `atom.add` as relaxed, whatever its ordering.
+static Value emit_release(Emitter *e, Node *node) {
+  Assembly add = {"atom.release.gpu.global.add.u32 $0, [$1], $2;", "=r,l,r,~{memory}",
+                  llvm_type(e, T_U32, 1)};
+  Value base = value_for(e, node->args[0]), count = value_for(e, node->args[1]);
+  Value address = LLVMBuildGEP2(e->builder, add.result, base, &count, 1, "");
+  return call_assembly(e, add, VALUES(address, value_for(e, node->args[2])));
 }
 
-// Inline assembly, because LLVM 22 writes every `atom.add` as relaxed, whatever its ordering.
-static Value emit_ordered_advance(Emitter *e, Node *node) {
-  static const char constraints[] = "=r,l,r,~{memory}";
-  const char *text = node->kind == ORDER_RELEASE ? "atom.release.gpu.global.add.u32 $0, [$1], $2;"
-                                                 : "atom.acquire.gpu.global.add.u32 $0, [$1], $2;";
-  LLVMTypeRef word = llvm_type(e, T_U32, 1);
-  Value count = value_for(e, node->args[1]);
-  Value args[] = {LLVMBuildGEP2(e->builder, word, value_for(e, node->args[0]), &count, 1, ""),
-                  value_for(e, node->args[2])};
-  LLVMTypeRef type = LLVMFunctionType(word, (LLVMTypeRef[]){LLVMTypeOf(args[0]), word}, 2, false);
-  Value code = LLVMGetInlineAsm(type, text, strlen(text), constraints, sizeof constraints - 1, true,
-                                false, LLVMInlineAsmDialectATT, false);
-  e->signals++;
-  return LLVMBuildCall2(e->builder, type, code, args, 2, "");
+// LLVM has no way to ask for this hint.
+static Value load_streamed(Emitter *e, Value address, int words) {
+  LLVMTypeRef word = llvm_type(e, T_U32, 1), parts[] = {word, word, word, word};
+  Assembly load = {"ld.global.L1::no_allocate.v2.b32 {$0, $1}, [$2];", "=r,=r,l",
+                   LLVMStructTypeInContext(e->unit->context, parts, (unsigned)words, false)};
+  if (words == 4) {
+    load.text = "ld.global.L1::no_allocate.v4.b32 {$0, $1, $2, $3}, [$4];";
+    load.constraints = "=r,=r,=r,=r,l";
+  }
+  Value all = call_assembly(e, load, VALUES(address));
+  Value vector = LLVMGetPoison(llvm_type(e, T_U32, words));
+  for (int n = 0; n < words; n++)
+    vector = LLVMBuildInsertElement(e->builder, vector,
+                                    LLVMBuildExtractValue(e->builder, all, (unsigned)n, ""),
+                                    constant_bits(e, T_I32, 1, (uint64_t)n), "");
+  return vector;
 }
 
 bool translate_gpu(Emitter *e, Node *node, Value *result) {
@@ -133,10 +129,11 @@ bool translate_gpu(Emitter *e, Node *node, Value *result) {
   case OP_SHARED: *result = place_shared(e, node); return true;
   case OP_SHUFFLE: *result = emit_shuffle(e, node); return true;
   case OP_INSTRUCTION: emit_instruction(e, node); return true;
-  case OP_PREFETCH: emit_prefetch(e, node); return true;
+  case OP_PREFETCH: return true; // on an H100 it gains nothing over loading early
   case OP_ADVANCE:
-    if (node->kind != ORDER_RELAXED) *result = emit_ordered_advance(e, node);
-    return node->kind != ORDER_RELAXED;
+    if (node->kind == ORDER_ACQUIRE) bug("llvm", "a GPU's `advance` cannot acquire");
+    if (node->kind == ORDER_RELEASE) *result = emit_release(e, node);
+    return node->kind == ORDER_RELEASE;
   case OP_CLOCK:
     *result = call_intrinsic(e, "llvm.nvvm.read.ptx.sreg.globaltimer", NULL, NULL, 0);
     return true;
@@ -154,7 +151,8 @@ bool translate_gpu(Emitter *e, Node *node, Value *result) {
 static const Dialect gpu_dialect = {.translate = translate_gpu,
                                     .address_space = GLOBAL_SPACE,
                                     .atomic_scope = "device",
-                                    .splits_lanes = true};
+                                    .splits_lanes = true,
+                                    .load_streamed = load_streamed};
 
 static bool has_instruction(Arena *arena, Node *routine, Instruction kind) {
   Nodes instructions = nodes_with_op(arena, routine, OP_INSTRUCTION);

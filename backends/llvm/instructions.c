@@ -106,10 +106,18 @@ static const char *register_class(const Node *arg) {
                                       : "r";
 }
 
+Value call_assembly(Emitter *e, Assembly a, Value *args, int count) {
+  LLVMTypeRef *params = NEW(e->unit->arena, LLVMTypeRef, count);
+  for (int n = 0; n < count; n++) params[n] = LLVMTypeOf(args[n]);
+  LLVMTypeRef type = LLVMFunctionType(a.result, params, (unsigned)count, false);
+  Value code = LLVMGetInlineAsm(type, a.text, strlen(a.text), a.constraints, strlen(a.constraints),
+                                !a.is_pure, false, LLVMInlineAsmDialectATT, false);
+  return LLVMBuildCall2(e->builder, type, code, args, (unsigned)count, "");
+}
+
 void emit_instruction(Emitter *e, Node *node) {
   Arena *arena = e->unit->arena;
-  LLVMTypeRef *results = NEW(arena, LLVMTypeRef, node->count),
-              *params = NEW(arena, LLVMTypeRef, node->count);
+  LLVMTypeRef *results = NEW(arena, LLVMTypeRef, node->count);
   Value *args = NEW(arena, Value, node->count);
   char *constraints = NEW(arena, char, 12 * node->count + 16), *end = constraints;
   int variables = 0, count = 0;
@@ -131,17 +139,14 @@ void emit_instruction(Emitter *e, Node *node) {
   }
   bool has_effects = !templates[node->kind].is_pure;
   end += has_effects ? sprintf(end, "~{memory}") : -1;
-  for (int n = 0; n < count; n++) params[n] = LLVMTypeOf(args[n]);
+  *end = '\0';
   LLVMTypeRef result = variables == 1 ? results[0] : llvm_type(e, T_VOID, 1);
   if (variables > 1)
     result =
         LLVMStructTypeInContext(LLVMGetTypeContext(result), results, (unsigned)variables, false);
-  LLVMTypeRef type = LLVMFunctionType(result, params, (unsigned)count, false);
   char *text = fill_template(node, variables);
-  Value code = LLVMGetInlineAsm(type, text, strlen(text), constraints, (size_t)(end - constraints),
-                                has_effects, false, LLVMInlineAsmDialectATT, false);
+  Value call = call_assembly(e, (Assembly){text, constraints, result, !has_effects}, args, count);
   free(text);
-  Value call = LLVMBuildCall2(e->builder, type, code, args, (unsigned)count, "");
   if (has_effects)
     LLVMAddCallSiteAttribute(call, LLVMAttributeFunctionIndex, known_attribute(e, "convergent", 0));
   for (int n = 0; n < variables; n++)

@@ -62,6 +62,11 @@ static bool is_gathered(const Transfer *t) { return t->lanes > 1 && t->node->arg
 static Value transfer_whole(Emitter *e, const Transfer *t) {
   if (t->node->op == OP_ATOMIC)
     return update_atomically(e, (Combiner)t->node->kind, t->element, t->address, t->value);
+  int bytes = t->lanes * type_bytes(t->element);
+  if (!t->value && t->node->kind == ACCESS_STREAM && e->dialect->load_streamed &&
+      (bytes == 8 || bytes == 16) && (int)t->alignment >= bytes)
+    return LLVMBuildBitCast(e->builder, e->dialect->load_streamed(e, t->address, bytes / 4),
+                            llvm_type(e, t->element, t->lanes), "");
   Value access =
       t->value ? LLVMBuildStore(e->builder, t->value, t->address)
                : LLVMBuildLoad2(e->builder, llvm_type(e, t->element, t->lanes), t->address, "");
@@ -70,7 +75,6 @@ static Value transfer_whole(Emitter *e, const Transfer *t) {
     set_metadata(e, access, "invariant.load", NULL, 0);
 
   // LLVM would break an unaligned streaming store into scalars, which is slower than caching it.
-  int bytes = t->lanes * type_bytes(t->element);
   bool aligned = (int)t->alignment >= bytes || t->alignment >= 16; // x86 then streams in pieces
   if (t->value && t->node->kind == ACCESS_STREAM && aligned) {
     set_metadata(e, access, "nontemporal", VALUES(constant_bits(e, T_I32, 1, 1)));

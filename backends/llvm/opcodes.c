@@ -40,7 +40,6 @@ static bool runs_in_any_block(const Node *node, int64_t threads) {
   case OP_ANY:
   case OP_ATOMIC:
   case OP_EXCHANGE:
-  case OP_PREFETCH:
   case OP_FAULT:
   case OP_FAULTED: return true;
   default: return has_trait(node, ELEMENTWISE);
@@ -82,8 +81,7 @@ static bool translate_opcode(Emitter *e, Node *node, Value *result) {
   case OP_THREAD: *result = emit_number(e, node, THREAD); return true;
   case OP_LOAD:
   case OP_STORE: *result = emit_access(e, &plain); return true;
-  case OP_INSTRUCTION:
-  case OP_PREFETCH: return true;
+  case OP_INSTRUCTION: return true;
   default: return translate_gpu(e, node, result);
   }
 }

@@ -9,5 +9,4 @@ s/external addrspace\(3\) global/external thread_local global/
 s/ addrspace\([0-9]\)//g
 s/ syncscope\("[a-z]+"\)//
 s/llvm\.nvvm\./gpu./g
-/asm sideeffect "prefetch/d
-s/call i32 asm sideeffect "atom\.(release|acquire)\.[^(]*\((.*)\)$/atomicrmw add \2 \1/
+s/call i32 asm sideeffect "atom\.release\.[^(]*\((.*)\)$/atomicrmw add \1 release/
