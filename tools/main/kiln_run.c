@@ -111,8 +111,9 @@ static bool run_library(Arena *arena, const Options *options) {
   const KilnLibrary *library = dlsym(handle, "kiln_library");
   if (!library) fail_in(options->file, "this library holds no Kiln kernels");
   const KilnKernel *kernel = library ? pick_kernel(arena, library, options) : NULL;
+  KilnLibrary alone = {KILN_ABI_VERSION, 1, &kernel};
   bool ok =
-      kernel && (options->list   ? list_library(arena, library, options)
+      kernel && (options->list   ? list_library(arena, options->kernel ? &alone : library, options)
                  : options->tune ? measure_candidates(arena, library, compiled_extents, options)
                                  : run_kernel(arena, kernel, options));
   dlclose(handle);
