@@ -184,12 +184,8 @@ Node *remake(Ir *ir, Node *node, Node *const *args) {
   if (node->op != OP_MIX) return make(ir, prototype);
   // A mix numbers its operands' lanes, so one that has folded to a scalar must get them back.
   prototype.args = arena_copy(&ir->arena, args, sizeof(Node *) * (size_t)node->count);
-  for (int n = 0; n < node->count; n++) {
-    int lanes = node->args[n]->lanes;
-    if (args[n]->lanes < lanes)
-      prototype.args[n] =
-          make(ir, (Node){.op = OP_VECTOR, .type = args[n]->type, .lanes = lanes, ARGS(args[n])});
-  }
+  for (int n = 0; n < node->count; n++)
+    if (args[n]->lanes == 1) prototype.args[n] = in_all_lanes(ir, args[n], node->args[n]->lanes);
   return make(ir, prototype);
 }
 
@@ -225,6 +221,15 @@ Node *binary_imm(Ir *ir, Op op, Node *a, int64_t b) {
 
 Node *fused(Ir *ir, Node *a, Node *b, Node *c) {
   return make(ir, (Node){.op = OP_FMA, .type = a->type, ARGS(a, b, c)});
+}
+
+Node *times_reciprocal(Ir *ir, Node *a, Node *b) {
+  return binary(ir, OP_MUL, a, binary(ir, OP_DIV, int_const(ir, b->type, 1), b));
+}
+
+Node *in_all_lanes(Ir *ir, Node *value, int lanes) {
+  if (value->lanes == lanes) return value;
+  return make(ir, (Node){.op = OP_VECTOR, .type = value->type, .lanes = lanes, ARGS(value)});
 }
 
 Node *choose(Ir *ir, Node *condition, Node *then, Node *otherwise) {

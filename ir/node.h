@@ -199,6 +199,9 @@ Node *unary(Ir *ir, Op op, Node *a);
 Node *binary(Ir *ir, Op op, Node *a, Node *b);
 Node *binary_imm(Ir *ir, Op op, Node *a, int64_t b); // b takes a's type
 Node *fused(Ir *ir, Node *a, Node *b, Node *c);
+Node *times_reciprocal(Ir *ir, Node *a, Node *b); // a * (1 / b)
+// A scalar as a vector, or a vector that has those lanes already.
+Node *in_all_lanes(Ir *ir, Node *value, int lanes);
 Node *choose(Ir *ir, Node *condition, Node *then, Node *otherwise);
 Node *convert(Ir *ir, Type type, Node *value);
 Node *bitcast(Ir *ir, Type type, Node *value);

@@ -91,7 +91,6 @@ void collapse_axes(Scheduler *s, Group *g, Nodes axes) {
   FOR_EACH (move, g->moves) note_move(ir, &collapsed, *move);
   note_move(ir, &collapsed, arena_printf(&ir->arena, "take %d indices as one row", axes.count));
   collapsed.threads = g->threads;
-  collapsed.fused = g->fused.count ? g->fused : one_node(ir, each);
-  collapsed.fused_locals = g->fused_locals;
+  stand_in_for(ir, &collapsed, g);
   *g = collapsed;
 }

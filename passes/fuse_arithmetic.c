@@ -39,7 +39,7 @@ static Node *fuse_sum(Fuser *f, Node *old) {
 static Node *use_reciprocal(Fuser *f, Node *old) {
   Node *a = done(f, old->args[0]), *b = done(f, old->args[1]);
   if (f->keeps_divisions || b->free_count == old->free_count || a->uses & USES_LOOP) return NULL;
-  return binary(f->ir, OP_MUL, a, binary(f->ir, OP_DIV, int_const(f->ir, b->type, 1), b));
+  return times_reciprocal(f->ir, a, b);
 }
 
 bool fuse_arithmetic(Compilation *c) {

@@ -33,6 +33,12 @@ Nodes statements_of(Ir *ir, const Group *g) {
   return statements;
 }
 
+void stand_in_for(Ir *ir, Group *g, const Group *original) {
+  bool is_rewritten = original->fused.count;
+  g->fused = is_rewritten ? original->fused : statements_of(ir, original);
+  g->fused_locals = is_rewritten ? original->fused_locals : original->locals;
+}
+
 bool has_halo(const Group *g) {
   FOR_EACH (member, g->members)
     for (int n = 0; n < indices_of(member->each).count; n++)
@@ -278,11 +284,10 @@ Node *inline_writes(Ir *ir, Node *node, Nodes writes) {
 }
 
 Nodes inline_plain_locals(Ir *ir, const Group *g) {
-  enum { MAX_NODES = 2000 };
   Nodes statements = {0}, plain = {0};
   FOR_EACH (member, g->members) {
     Node *each = inline_writes(ir, member->each, plain);
-    if (all_nodes(&ir->arena, each).count > MAX_NODES) return statements_of(ir, g);
+    if (all_nodes(&ir->arena, each).count > MAX_GROUP_NODES) return statements_of(ir, g);
     Nodes kept = {0}, written = tensors_written(&ir->arena, each);
     FOR_ARGS (write, each->args[0], 0) {
       bool is_plain = position_in(g->locals, tensor_of(*write)) >= 0 &&

@@ -170,7 +170,6 @@ bool is_streamed(Lowering *l, Node *read);
 
 // lower_strided.c. The loads give NULL where they do not apply.
 Node *mix_lanes(Ir *ir, Nodes vectors, const int *numbers, int lanes);
-Node *in_all_lanes(Ir *ir, Node *value, int lanes);
 Node *load_near_lanes(Lowering *l, Place p);
 Node *load_transposed(Lowering *l, Node *read, Place p);
 // Turns stores that between them fill whole vectors into stores of those vectors.

@@ -16,11 +16,6 @@ Node *mix_lanes(Ir *ir, Nodes vectors, const int *numbers, int lanes) {
                          .count = args.count});
 }
 
-Node *in_all_lanes(Ir *ir, Node *value, int lanes) {
-  if (value->lanes == lanes) return value;
-  return make(ir, (Node){.op = OP_VECTOR, .type = value->type, .lanes = lanes, ARGS(value)});
-}
-
 // Each round exchanges one bit of a lane's number with that bit of its vector's.
 static void transpose(Lowering *l, Node **vectors, int lanes) {
   int *numbers = NEW(l->arena, int, lanes);

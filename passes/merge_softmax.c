@@ -98,12 +98,11 @@ static bool is_maximum(Ir *ir, const Node *each) {
 }
 
 Node *fold_online(Ir *ir, const Group *g) {
-  enum { MAX_NODES = 2000 };
   Nodes definitions = {0};
   Node *maximum = NULL, *each = NULL, *top;
   FOR_EACH (member, g->members) {
     each = inline_writes(ir, member->each, definitions);
-    if (all_nodes(&ir->arena, each).count > MAX_NODES) return NULL;
+    if (all_nodes(&ir->arena, each).count > MAX_GROUP_NODES) return NULL;
     for (int n = 0; member != root_of(g) && n < writes_of(each).count; n++) {
       Node *write = writes_of(each).items[n];
       if (position_in(g->locals, tensor_of(write)) < 0) return NULL;

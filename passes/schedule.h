@@ -77,12 +77,16 @@ static inline Member *root_of(const Group *g) { return &g->members.items[g->memb
 
 // group_statements.c
 Group single_group(const Compilation *c, Node *each);
+// Notes that `g` computes what `original` did, so that it is reported and priced as that.
+void stand_in_for(Ir *ir, Group *g, const Group *original);
 // Takes the statement at that position, and the producers that should join it, out of the block.
 Group gather_group(Flow *flow, int position);
 Tie tie_of(const Member *member, const Node *index);
 Nodes statements_of(Ir *ir, const Group *g);
 // The members, with each local tensor that needs no fold computed where it is read.
 Nodes inline_plain_locals(Ir *ir, const Group *g);
+// Past this, a statement that other members are inlined into takes too long to compile.
+enum { MAX_GROUP_NODES = 2000 };
 // Puts the values of those writes in place of the reads of their tensors.
 Node *inline_writes(Ir *ir, Node *node, Nodes writes);
 bool has_halo(const Group *g);

@@ -9,7 +9,7 @@
 
 // Tasks whose keys and values fit in the second cache together. Tuned on an H100.
 enum { RUN_TASKS = 512 };
-enum { MAX_SWEEPS = 2, MAX_NODES = 2000 };
+enum { MAX_SWEEPS = 2 };
 
 // What a sweep over the keys multiplies: queries by keys, and then the rounded weights by values,
 // if it has any.
@@ -81,7 +81,7 @@ static bool find_products(Ir *ir, const Group *g, Products *p) {
 
 // A test for -inf does not count, since it only decides whether the sums are NaN.
 static bool needs_true_peak(Ir *ir, Node *each, Node *online) {
-  Node *peak = make(ir, (Node){.op = OP_PICK, .type = T_F32, ARGS(online)});
+  Node *peak = online_part(ir, online, 0);
   Node *test = binary(ir, OP_EQ, peak, real_const(ir, T_F32, -INFINITY));
   Nodes nodes = all_nodes(&ir->arena, each);
   FOR_EACH (node, nodes)
@@ -215,7 +215,7 @@ static Nodes without_scores(Scheduler *s, const Group *g) {
         scores = {0}, statements = {0};
   FOR_EACH (statement, apart) {
     each = inline_writes(ir, *statement, scores);
-    if (all_nodes(&ir->arena, each).count > MAX_NODES) return (Nodes){0};
+    if (all_nodes(&ir->arena, each).count > MAX_GROUP_NODES) return (Nodes){0};
     if (statement == &apart.items[apart.count - 1] || indices_of(each).count <= g->axes.count) {
       PUSH(&ir->arena, statements, each);
       continue;
@@ -243,9 +243,7 @@ static Sweeps plan_sweeps(Scheduler *s, const Group *g, int width) {
   // Two plain products have tiles of their own, which are faster, unless the keys follow the row.
   const Products *p = &all.items[0].p;
   if (p->over_keys->op == OP_FOLD && !depends_on(p->over_keys->args[0], p->row)) return (Sweeps){0};
-  Group *last = &all.items[all.count - 1].g;
-  last->fused = g->fused.count ? g->fused : statements_of(ir, g);
-  last->fused_locals = g->fused.count ? g->fused_locals : g->locals;
+  stand_in_for(ir, &all.items[all.count - 1].g, g);
   return all;
 }
 
@@ -275,13 +273,12 @@ static Node *interleave_heads(Ir *ir, Node *stage, Node *row, Node *head, int ru
 
 // A row's results share one division by its total. Beside weights of 16 bits, that loses nothing.
 static Node *divide_once(Ir *ir, Node *each, const Products *p) {
-  Node *total = make(ir, (Node){.op = OP_PICK, .type = T_F32, .imm = 1, ARGS(p->over_keys)});
+  Node *total = online_part(ir, p->over_keys, 1);
   Nodes quotients = nodes_with_op(&ir->arena, each, OP_DIV);
   FOR_EACH (quotient, quotients) {
     Node *divisor = (*quotient)->args[1];
     if (divisor->op != OP_ADD || position_in(args_from(divisor, 0), total) < 0) continue;
-    Node *reciprocal = binary(ir, OP_DIV, real_const(ir, T_F32, 1), divisor);
-    return replace(ir, each, *quotient, binary(ir, OP_MUL, (*quotient)->args[0], reciprocal));
+    return replace(ir, each, *quotient, times_reciprocal(ir, (*quotient)->args[0], divisor));
   }
   return each;
 }
@@ -291,8 +288,7 @@ static Node *use_reciprocal(void *ir, Node *node) {
   if (node->op != OP_DIV || node->type != T_F32 || node->args[1]->free_count ||
       !(node->args[0]->uses & USES_LOOP))
     return node;
-  return binary(ir, OP_MUL, node->args[0],
-                binary(ir, OP_DIV, real_const(ir, T_F32, 1), node->args[1]));
+  return times_reciprocal(ir, node->args[0], node->args[1]);
 }
 
 static Node *is_nan_at(Ir *ir, Node *write, Safety safety) {

@@ -219,14 +219,14 @@ static void flatten(Scheduler *s, Group *g) {
 // registers.
 static void run_sums_together(Scheduler *s, Group *g) {
   Ir *ir = s->ir;
+  if (g->members.count == 1 || has_halo(g)) return;
   Nodes statements = inline_plain_locals(ir, g);
-  if (statements.count > 1 || g->members.count == 1 || has_halo(g)) return;
+  if (statements.count > 1) return;
   Node *each = with_sums_together(ir, statements.items[0]);
   if (each == statements.items[0] || !switch_knob(s->c, "sums-together", each, true)) return;
   Group alone = single_group(s->c, each);
   alone.threads = g->threads;
-  alone.fused = statements_of(ir, g);
-  alone.fused_locals = g->locals;
+  stand_in_for(ir, &alone, g);
   *g = alone;
 }
 

@@ -80,12 +80,8 @@ static bool keep_rows(Scheduler *s, Group *g, Nodes statements) {
   }
   FOR_ARGS (index, root, 1)
     if (position_in(g->axes, *index) < 0) PUSH(&ir->arena, shared, *index);
-  Group rows = {.axes = g->axes,
-                .has_atomics = true,
-                .threads = g->threads,
-                .shared = shared,
-                .fused = statements_of(ir, g),
-                .fused_locals = g->locals};
+  Group rows = {.axes = g->axes, .has_atomics = true, .threads = g->threads, .shared = shared};
+  stand_in_for(ir, &rows, g);
   PUSH(&ir->arena, rows.members, kept);
   if (shared.count) *g = rows;
   return shared.count;
@@ -172,8 +168,7 @@ Nodes tile_for_gpu(Scheduler *s, Group *g) {
   if (stages.count) return stages;
   if (statements.count == 1) {
     Group alone = single_group(s->c, statements.items[0]);
-    alone.fused = statements_of(ir, g);
-    alone.fused_locals = g->locals;
+    stand_in_for(ir, &alone, g);
     bool has_new_rows = !s->is_fallback && folds_along_row(g, root_of(g)->each);
     return (has_new_rows ? tile_by_rows : tile_for_gpu)(s, &alone);
   }

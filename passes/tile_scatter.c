@@ -68,11 +68,9 @@ Nodes tile_scatter(Scheduler *s, Group *g) {
   Node *one = index_const(ir, 1), prototype = *write;
   prototype.args = (Node *[]){held, value_of(write), write->args[2], write->args[4]};
   prototype.count = 4;
-  Group chunks = {.axes = one_node(ir, indices_of(each).items[0]),
-                  .fused = g->fused.count ? g->fused : one_node(ir, each),
-                  .fused_locals = g->fused_locals,
-                  .tiles = &one,
-                  .threads = g->threads};
+  Group chunks = {
+      .axes = one_node(ir, indices_of(each).items[0]), .tiles = &one, .threads = g->threads};
+  stand_in_for(ir, &chunks, g);
   add_move(s, &chunks, parts, held, false);
   Node *scatter = with_arg(ir, each, 0, block(ir, one_node(ir, make(ir, prototype))));
   add_member(ir, &chunks, scatter);
