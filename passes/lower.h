@@ -240,6 +240,9 @@ typedef struct Reduction {
   Tuple (*merge)(Ir *ir, const struct Reduction *reduction, Tuple a, Tuple b);
 } Reduction;
 
+// For a tuple of variables.
+Tuple get_tuple(Lowering *l, const Reduction *r, Tuple variables);
+void set_tuple(Lowering *l, const Reduction *r, Tuple variables, Tuple values);
 Tuple merge_lanes(Ir *ir, const Reduction *reduction, Tuple tuple);
 // Leaves every thread that shares the layout with the merged tuples.
 void merge_threads(Lowering *l, const Reduction *reduction, Layout layout, Tuple *tuples,

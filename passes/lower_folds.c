@@ -16,7 +16,7 @@ typedef struct {
   int level, blocked_level, ways, lanes;
   bool is_scalar;
   Tuple *accumulators; // `ways` for each point
-  Node **totals;       // for each point, the sum of the blocks so far
+  Tuple *totals;       // for each point, the blocks so far
   Node *steps;         // since the last block ended
 } Folding;
 
@@ -169,14 +169,28 @@ static void fold_step(Lowering *l, void *context) {
       accumulate(l, f, f->accumulators[p * f->ways + c % f->ways]);
 }
 
-static Node *drain(Lowering *l, const Folding *f, int point) {
-  Node *sum = get(l, f->totals[point]), *block = NULL;
-  for (int way = 0; way < f->ways; way++) {
-    Node *variable = f->accumulators[point * f->ways + way].parts[0], *part = get(l, variable);
-    block = block ? binary(l->ir, OP_ADD, block, part) : part;
-    set(l, variable, int_const(l->ir, variable->type, 0));
+// Empties the point's accumulators of their sums, and gives its totals with those added. An online
+// fold's totals are scaled by the peak of their last block.
+static Tuple drain(Lowering *l, const Folding *f, int point) {
+  Ir *ir = l->ir;
+  const Tuple *accumulators = &f->accumulators[(ptrdiff_t)point * f->ways];
+  bool is_online = f->root->op == OP_ONLINE;
+  Tuple totals = get_tuple(l, &f->reduction, f->totals[point]);
+  Node *old_peak = totals.parts[0];
+  if (is_online) totals.parts[0] = get(l, accumulators->parts[0]);
+  for (int n = is_online; n < f->reduction.width; n++) {
+    Node *block = NULL;
+    for (int way = 0; way < f->ways; way++) {
+      Node *variable = accumulators[way].parts[n], *part = get(l, variable);
+      block = block ? binary(ir, OP_ADD, block, part) : part;
+      set(l, variable, int_const(ir, variable->type, 0));
+    }
+    if (is_online)
+      totals.parts[n] =
+          binary(ir, OP_MUL, totals.parts[n], rescaling(ir, old_peak, totals.parts[0]));
+    totals.parts[n] = binary(ir, OP_ADD, totals.parts[n], block);
   }
-  return binary(l->ir, OP_ADD, sum, block);
+  return totals;
 }
 
 // Float sums are blocked, so that a long one does not add small terms to a large total.
@@ -190,7 +204,8 @@ static void end_block(Lowering *l, void *context, Node *steps) {
     set(l, f->steps, choose(ir, is_due, index_const(ir, 0), steps));
   }
   open_scope(l);
-  for (int p = 0; p < f->points.count; p++) set(l, f->totals[p], drain(l, f, p));
+  for (int p = 0; p < f->points.count; p++)
+    set_tuple(l, &f->reduction, f->totals[p], drain(l, f, p));
   close_branch(l, is_due);
 }
 
@@ -218,7 +233,8 @@ static void run_level(Lowering *l, Folding *f) { run_loop(l, loop_of(l, f)); }
 // The innermost level that may take many steps, or -1 if the whole chain is short.
 static int find_blocked_level(Lowering *l, const Folding *f) {
   double steps = 1;
-  if (f->root->op != OP_FOLD || f->root->kind != COMBINE_SUM || !is_float(f->root->type)) return -1;
+  if (f->root->op == OP_FOLD && (f->root->kind != COMBINE_SUM || !is_float(f->root->type)))
+    return -1;
   // Totals would double a tile's registers, so the scheduler tiles only sums of a moderate length.
   FOR_EACH (level, f->levels)
     if ((*level)->args[1]->op == OP_AFTER) return -1;
@@ -230,6 +246,14 @@ static int find_blocked_level(Lowering *l, const Folding *f) {
     if (steps > 2 * BLOCK_STEPS || steps < 0) return level;
   }
   return -1;
+}
+
+static Tuple *new_tuples(Lowering *l, const Folding *f, Tuple initial, int count) {
+  Tuple *tuples = NEW(l->arena, Tuple, count);
+  for (int t = 0; t < count; t++)
+    for (int n = 0; n < f->reduction.width; n++)
+      tuples[t].parts[n] = new_variable(l, initial.parts[n], f->lanes);
+  return tuples;
 }
 
 static Folding start_folding(Lowering *l, Node *root, Reduction reduction) {
@@ -249,20 +273,15 @@ static Folding start_folding(Lowering *l, Node *root, Reduction reduction) {
       !reduction.merge)
     f.ways = last.copies;
   Type place = length_of(ir, root->args[0])->range.hi <= INT32_MAX ? T_I32 : T_I64;
-  f.accumulators = NEW(l->arena, Tuple, f.points.count * f.ways);
-  for (int a = 0; a < f.points.count * f.ways; a++) {
-    Node **parts = f.accumulators[a].parts;
-    parts[0] = new_variable(l, identity_of(ir, reduction.combiner, f.operand->type), f.lanes);
-    for (int n = 1; n < reduction.width; n++)
-      parts[n] = new_variable(
-          l, root->op == OP_FOLD ? int_const(ir, place, -1) : int_const(ir, f.operand->type, 0),
-          f.lanes);
-  }
+  Tuple empty = {{identity_of(ir, reduction.combiner, f.operand->type)}};
+  for (int n = 1; n < reduction.width; n++)
+    empty.parts[n] =
+        root->op == OP_FOLD ? int_const(ir, place, -1) : int_const(ir, f.operand->type, 0);
+  f.accumulators = new_tuples(l, &f, empty, f.points.count * f.ways);
   f.blocked_level = find_blocked_level(l, &f);
   if (f.blocked_level > 0) f.steps = new_variable(l, index_const(ir, 0), 1);
-  f.totals = NEW(l->arena, Node *, f.points.count);
-  for (int p = 0; f.blocked_level >= 0 && p < f.points.count; p++)
-    f.totals[p] = new_variable(l, int_const(ir, root->type, 0), f.lanes);
+  if (root->op == OP_FOLD) empty.parts[0] = int_const(ir, f.operand->type, 0);
+  if (f.blocked_level >= 0) f.totals = new_tuples(l, &f, empty, f.points.count);
   return f;
 }
 
@@ -303,10 +322,9 @@ static Tuple *own_results(Lowering *l, Folding *f) {
   for (int p = 0; p < f->points.count; p++) {
     Node **parts = results[p].parts;
     if (f->blocked_level >= 0) {
-      parts[0] = f->blocked_level ? drain(l, f, p) : get(l, f->totals[p]);
+      results[p] = f->blocked_level ? drain(l, f, p) : get_tuple(l, &f->reduction, f->totals[p]);
     } else {
-      for (int n = 0; n < f->reduction.width; n++)
-        parts[n] = get(l, f->accumulators[p * f->ways].parts[n]);
+      results[p] = get_tuple(l, &f->reduction, f->accumulators[(ptrdiff_t)p * f->ways]);
       for (int way = 1; way < f->ways; way++)
         parts[0] = combine(l->ir, f->reduction.combiner, parts[0],
                            get(l, f->accumulators[p * f->ways + way].parts[0]));

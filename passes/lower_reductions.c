@@ -24,13 +24,12 @@ Tuple merge_lanes(Ir *ir, const Reduction *r, Tuple tuple) {
   return tuple;
 }
 
-// One scalar tuple, in variables.
-static Tuple get_tuple(Lowering *l, const Reduction *r, Tuple variables) {
+Tuple get_tuple(Lowering *l, const Reduction *r, Tuple variables) {
   for (int n = 0; n < r->width; n++) variables.parts[n] = get(l, variables.parts[n]);
   return variables;
 }
 
-static void set_tuple(Lowering *l, const Reduction *r, Tuple variables, Tuple values) {
+void set_tuple(Lowering *l, const Reduction *r, Tuple variables, Tuple values) {
   for (int n = 0; n < r->width; n++) set(l, variables.parts[n], values.parts[n]);
 }
 

@@ -47,6 +47,11 @@ static bool keep_rows(Scheduler *s, Group *g, Nodes statements) {
   if (first_write(root)->kind != COMBINE_SET || running_index(ir, root) ||
       indices_of(root).count > g->axes.count + 1)
     return false;
+  // A range is needed before the row's values are there.
+  Nodes produced =
+      tensors_written(&ir->arena, block(ir, (Nodes){statements.items, statements.count - 1, 0}));
+  FOR_ARGS (index, root, 1)
+    if (overlap(tensors_read(&ir->arena, *index), produced)) return false;
   FOR_EACH (statement, statements) {
     const Member *m = g->members.items;
     while (m < root_of(g) && !same_nodes(indices_of(m->each), indices_of(*statement))) m++;
