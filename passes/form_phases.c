@@ -1,6 +1,6 @@
 // Makes a scheduled kernel one megakernel, as phases.h describes. Between two loops or branches of
 // the program, each stage goes into the earliest phase that what it depends on allows. So
-// independent stages share a phase, wherever they were written.
+// independent stages share a phase, wherever they were written. A few then move later again.
 #include "passes/judge.h"
 #include "passes/layout.h"
 #include "passes/phases.h"
@@ -52,7 +52,8 @@ static void note_touch(Former *f, Touches *touches, Node *tensor, Touch touch) {
 // A worker's own scalars and addresses need only keep their order. Memory needs a wait between.
 //
 // Forwards, a statement gets the earliest level that it can have. Backwards, with levels counted
-// down from the last, one that sets scalars sinks to the phase that needs them.
+// down from the last, one that sets scalars sinks to the phase that needs them, and one that
+// yields sinks a level.
 static void place_statement(Former *f, Touches *touches, Node *statement, bool backwards) {
   Nodes read = tensors_read(f->arena, statement), written = tensors_written(f->arena, statement);
   bool is_swap = statement->op == OP_SWAP;

@@ -84,6 +84,7 @@ typedef struct {
   struct Worker *worker;
   Node *alive; // outside its tasks, a variable that turns false once the launch has failed
   struct Opening *opening; // in a phase whose tasks have gates
+  int64_t copied_nodes;    // of openings, in the gates so far
   Gate gate;               // of the task, until it is passed
 } Lowering;
 

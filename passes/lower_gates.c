@@ -10,8 +10,9 @@
 
 // Of a thread's registers, for what it loads at a gate. Tuned on an H100.
 enum { EARLY_BYTES = 192 };
-// Each gate holds a copy of the opening, so a phase past either limit has none.
-enum { MOST_STAGES = 12, MOST_OPENING_NODES = 400 };
+// Each gate holds a copy of its phase's opening, and the time to compile grows faster than the
+// code. So a megakernel's copies may have only that many nodes between them.
+enum { MOST_COPIED_NODES = 4000 };
 
 typedef struct Opening {
   Node *phase, *statements;
@@ -189,10 +190,11 @@ void lower_work(Lowering *l, Node *phase, Node *task, Node *attends) {
     first++;
   Opening opening = {phase, block(ir, (Nodes){work->args, first, 0}), .outside = *l};
   Node *rest = block(ir, args_from(work, first)), *is_clear = bool_const(ir, true);
+  int64_t copied = (int64_t)nodes_with_op(l->arena, rest, OP_STAGE).count *
+                   all_nodes(l->arena, opening.statements).count;
   // A timeline shows waits apart from tasks.
-  bool has_gates = !l->c->asked.records_timeline &&
-                   nodes_with_op(l->arena, rest, OP_STAGE).count <= MOST_STAGES &&
-                   all_nodes(l->arena, opening.statements).count <= MOST_OPENING_NODES;
+  bool has_gates = !l->c->asked.records_timeline && l->copied_nodes + copied <= MOST_COPIED_NODES;
+  if (has_gates) l->copied_nodes += copied;
   Node *starts_early =
       has_gates ? meets_gate_first(l, rest, task, &is_clear) : bool_const(ir, false);
 

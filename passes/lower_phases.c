@@ -121,6 +121,7 @@ void lower_megakernel(Lowering *l, Node *stage) {
       thread_number(ir, stage->imm),
       make(ir, (Node){.op = OP_WORKERS, .type = T_I64, .imm = IS_ALONE})};
   l->worker = &w;
+  l->copied_nodes = 0;
   w.expected = new_variable(l, word(ir, 0), 1);
   w.polls = new_variable(l, word(ir, 0), 1);
   share(l, STOPPED, is_first_thread(l), word(ir, 0));

@@ -5,7 +5,8 @@
 // the workers in turn. A worker *attends* a phase if it has a task there, or if the phase reads
 // memory into the host's scalars. It then waits for the counters that the phase names, works, and
 // adds one to the phase's own counter. To wait for a counter is to wait until it has counted
-// everyone who attended the earlier runs of its phases.
+// everyone who attended the earlier runs of its phases. Lowering may start work that reads only the
+// kernel's inputs before the wait: see lower_gates.c.
 #ifndef KILN_PASSES_PHASES_H
 #define KILN_PASSES_PHASES_H
 

@@ -8,7 +8,7 @@
 enum {
   ALL_THREADS = 1 << 16, // about as many as all the workers have
   MANY_TASKS = 1 << 10,  // past which a launch of its own, with more threads, is faster
-  STREAMED_ROW = 256,    // the terms of a row that is worth prefetching
+  STREAMED_ROW = 256,    // the terms of a row whose loads keep memory busy
   LONG_FOLD = 1 << 13,   // which workers share, rather than each taking all of it
   LONG_ROW = 1 << 16,
   LIGHT_WORK = 12,  // operations

@@ -34,6 +34,7 @@ static void start_llvm(void) {
       "kiln",
       "-nvptx-short-ptr",       // 32-bit pointers to shared memory
       "-huge-size-for-split=0", // else a loop with many constants copies them between registers
+      "-cgpp-huge-func=500",    // blocks, past which CodeGenPrepare stops restarting at each change
   };
   LLVMParseCommandLineOptions(COUNT_OF(options), options, NULL);
 }
