@@ -59,7 +59,8 @@ def compile_options(options: argparse.Namespace, target: str) -> Words:
 
 def pack_checks(options: argparse.Namespace) -> list[str]:
     """Returns the failures."""
-    names, folder = options.names, PACKED_CHECKS.parent
+    specs = {workload.name: workload.spec for workload in ALL_WORKLOADS}
+    names, folder = [specs.get(name, name) for name in options.names], PACKED_CHECKS.parent
     checks = list_checks(names or ["cases", *SPEC_FOLDERS], folder / "data")
     for source in [] if names else sorted(ROOT.glob("test/**/*.kiln")):
         if source.name != "cases.kiln" and "\n# given:" in source.read_text():
