@@ -115,15 +115,18 @@ enum { RUN = 512 };
 
 static void widen_run(DLDataType type, const void *source, double *reals, int count) {
   union {
+    double doubles[RUN];
     float singles[RUN];
     uint16_t halves[RUN];
   } in;
-  memcpy(type.bits == 64 ? (void *)reals : &in, source, (size_t)count * element_bytes(type));
-  if (type.bits == 32)
+  memcpy(&in, source, (size_t)count * element_bytes(type));
+  if (type.bits == 64)
+    for (int n = 0; n < count; n++) reals[n] = in.doubles[n];
+  else if (type.bits == 32)
     for (int n = 0; n < count; n++) reals[n] = in.singles[n];
   else if (type.code == kDLBfloat)
     for (int n = 0; n < count; n++) reals[n] = widen_half(in.halves[n], BF16_FRACTION);
-  else if (type.bits == 16)
+  else
     for (int n = 0; n < count; n++) reals[n] = widen_half(in.halves[n], F16_FRACTION);
 }
 
