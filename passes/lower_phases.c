@@ -174,7 +174,6 @@ void wait_for_phase(Lowering *l, const Node *phase) {
   close_branch(l, binary(ir, OP_AND, binary_imm(ir, OP_LT, w->thread, PHASE_COUNTERS),
                          binary_imm(ir, OP_NE, is_named, 0)));
   append(l, (Node){.op = OP_BARRIER});
-  set(l, w->alive, binary_imm(ir, OP_EQ, shared_word(l, STOPPED), 0));
 }
 
 void lower_phase(Lowering *l, Node *phase) {
@@ -187,6 +186,8 @@ void lower_phase(Lowering *l, Node *phase) {
   lower_work(l, phase, next, attends);
   open_scope(l);
   append(l, (Node){.op = OP_BARRIER});
+  // Here it holds nobody up, and no thread can be polling.
+  set(l, w->alive, binary_imm(ir, OP_EQ, shared_word(l, STOPPED), 0));
   // The others wait for the signal to be sent. Their next loads would delay it, and where a thread
   // that spins can keep another from running, so would their polls.
   open_scope(l);
