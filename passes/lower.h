@@ -150,7 +150,7 @@ typedef struct {
   Node *spacing; // between lanes; NULL for a gather
   int lanes, alignment;
   bool is_free;     // it may load anything inside the tensor
-  bool is_streamed; // if it is one aligned vector, it stays out of the first cache
+  bool is_streamed; // it stays out of the first cache
 } Place;
 
 // lower_memory.c
@@ -167,7 +167,7 @@ void lower_writes(Lowering *l, Nodes writes);
 void prefetch_ahead(Lowering *l, Node *read, Place p);
 void prefetch_read(Lowering *l, Node *read);
 // Whether what it loads should stay out of a GPU's first cache.
-bool is_streamed(Lowering *l, Node *read);
+bool is_streamed(Lowering *l, Node *read, Place p);
 
 // lower_strided.c. The loads give NULL where they do not apply.
 Node *mix_lanes(Ir *ir, Nodes vectors, const int *numbers, int lanes);

@@ -280,7 +280,6 @@ static Folding start_folding(Lowering *l, Node *root, Reduction reduction) {
   f.accumulators = new_tuples(l, &f, empty, f.points.count * f.ways);
   f.blocked_level = find_blocked_level(l, &f);
   if (f.blocked_level > 0) f.steps = new_variable(l, index_const(ir, 0), 1);
-  if (root->op == OP_FOLD) empty.parts[0] = int_const(ir, f.operand->type, 0);
   if (f.blocked_level >= 0) f.totals = new_tuples(l, &f, empty, f.points.count);
   return f;
 }

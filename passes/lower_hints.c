@@ -109,8 +109,10 @@ static bool reads_once(const Lowering *l, const Node *read) {
 }
 
 // In a matrix times a vector, the matrix would push the vector out.
-bool is_streamed(Lowering *l, Node *read) {
-  if (!l->c->target->has_streamed_loads || !is_input(tensor_of(read)) || !reads_once(l, read))
+bool is_streamed(Lowering *l, Node *read, Place p) {
+  bool is_vector = p.alignment >= 8 && p.alignment == p.lanes * type_bytes(p.tensor->type);
+  if (!l->c->target->has_streamed_loads || !is_vector || !is_input(p.tensor) ||
+      !reads_once(l, read))
     return false;
   FOR_EACH (fold, l->folds) {
     Node *index = (*fold)->args[0];

@@ -214,12 +214,11 @@ Node *load_place(Lowering *l, Place p) {
                           (uint64_t)p.lanes << 8 | type);
   Node *value = recall(l, key);
   if (value) return value;
-  bool streams = p.is_streamed && p.alignment >= 8 && p.alignment == p.lanes * type_bytes(type);
   Node access = {.op = OP_LOAD,
                  .type = type,
                  .lanes = p.lanes,
                  .imm = p.alignment,
-                 .kind = streams ? ACCESS_STREAM : access_to(l, p.tensor),
+                 .kind = p.is_streamed ? ACCESS_STREAM : access_to(l, p.tensor),
                  ARGS(p.base, p.offset, p.mask)};
   bool has_words = p.lanes > 2 && l->threads > 1 && p.tensor->kind != ROLE_LOCAL;
   value = has_words && type == T_BF16                   ? load_pairs(l, access)
@@ -291,7 +290,7 @@ Node *lower_read(Lowering *l, Node *read) {
     place.mask = bool_const(l->ir, true);
     place.is_free = true;
   }
-  place.is_streamed = is_streamed(l, read);
+  place.is_streamed = is_streamed(l, read, place);
   prefetch_ahead(l, read, place);
   return load_place(l, place);
 }

@@ -126,6 +126,8 @@ void end_counted_loop(Emitter *e, CountedLoop loop);
 // ---- memory.c --------------------------------------------------------------------------------
 
 Value byte_offset(Emitter *e, Value base, Value bytes);
+// Of an access whose first two arguments are a base and an offset in such elements.
+Value element_address(Emitter *e, Node *access, Type element);
 // Translates a `load`, `store` or `atomic`.
 Value emit_access(Emitter *e, Node *node);
 Value build_exchange(Emitter *e, Node *node);

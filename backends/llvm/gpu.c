@@ -88,8 +88,7 @@ static Value emit_shuffle(Emitter *e, Node *node) {
 static Value emit_release(Emitter *e, Node *node) {
   Assembly add = {"atom.release.gpu.global.add.u32 $0, [$1], $2;", "=r,l,r,~{memory}",
                   llvm_type(e, T_U32, 1)};
-  Value base = value_for(e, node->args[0]), count = value_for(e, node->args[1]);
-  Value address = LLVMBuildGEP2(e->builder, add.result, base, &count, 1, "");
+  Value address = element_address(e, node, T_U32);
   return call_assembly(e, add, VALUES(address, value_for(e, node->args[2])));
 }
 

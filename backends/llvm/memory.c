@@ -35,7 +35,7 @@ static Value advance(Emitter *e, Type element, Value base, Value count) {
 Value byte_offset(Emitter *e, Value base, Value bytes) { return advance(e, T_U8, base, bytes); }
 
 // LLVM sign-extends a narrow offset itself, and then picks gathers with 32-bit indices.
-static Value address_of(Emitter *e, Node *access, Type element) {
+Value element_address(Emitter *e, Node *access, Type element) {
   Node *offset = access->args[1];
   Value base = value_for(e, access->args[0]);
   Value count = value_for(e, offset);
@@ -144,7 +144,7 @@ Value emit_access(Emitter *e, Node *node) {
   Type type = value ? value->type : node->type;
   Transfer t = {.node = node, .element = type == T_BOOL ? T_U8 : type, .lanes = node->lanes};
   t.alignment = (unsigned)(node->imm ? node->imm : type_bytes(type));
-  t.address = address_of(e, node, t.element);
+  t.address = element_address(e, node, t.element);
   if (mask->op == OP_VECTOR && mask->count == 1) mask = mask->args[0];
   if (!is_int(mask, true)) t.mask = value_for(e, mask);
   if (value)
@@ -155,7 +155,7 @@ Value emit_access(Emitter *e, Node *node) {
 }
 
 Value build_exchange(Emitter *e, Node *node) {
-  Value address = address_of(e, node, node->args[3]->type);
+  Value address = element_address(e, node, node->args[3]->type);
   Value expected = value_for(e, node->args[2]);
   Value replacement = value_for(e, node->args[3]);
   Value outcome = LLVMBuildAtomicCmpXchgSyncScope(e->builder, address, expected, replacement,
@@ -168,7 +168,7 @@ Value build_counting(Emitter *e, Node *node) {
   static const LLVMAtomicOrdering orders[] = {[ORDER_RELAXED] = LLVMAtomicOrderingMonotonic,
                                               [ORDER_ACQUIRE] = LLVMAtomicOrderingAcquire,
                                               [ORDER_RELEASE] = LLVMAtomicOrderingRelease};
-  Value address = address_of(e, node, T_U32);
+  Value address = element_address(e, node, T_U32);
   if (node->op == OP_ADVANCE)
     return LLVMBuildAtomicRMWSyncScope(e->builder, LLVMAtomicRMWBinOpAdd, address,
                                        value_for(e, node->args[2]), orders[node->kind],
